@@ -1,0 +1,1 @@
+//! The second stage: remembers ids and publishes each record as clean or quarantined.

@@ -1,0 +1,1 @@
+//! ODCS in, one compiled model out.

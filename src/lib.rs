@@ -1,0 +1,32 @@
+//! weirgate enforces data contracts on Kafka in flight.
+//!
+//! The product is the `weirgate` command; see the README and `docs/architecture.md`.
+//! Each module imports only those declared before it.
+
+mod model;
+
+mod contract;
+
+mod decode;
+
+mod rules;
+
+mod screen;
+
+mod admit;
+
+mod ledger;
+
+mod settings;
+
+mod metrics;
+
+mod registry;
+
+mod kafka;
+
+mod service;
+
+mod cli;
+
+pub use cli::main;

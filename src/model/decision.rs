@@ -1,0 +1,31 @@
+//! What operators decide. Each decision is kept for good, as JSON, in the gate's decision log.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Source, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    pub actor: String,
+    pub reason: String,
+    pub time: Time,
+    pub action: Action,
+}
+
+/// Stored by position in the tallies: add new variants at the end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// These quarantined records will not be billed.
+    Dismiss { sources: Vec<Source> },
+    /// These quarantined records, or corrections of them, were sent through the gate again.
+    Replay { sources: Vec<Source>, corrected: bool },
+    /// The period that begins at `start` may be invoiced in spite of what withholds it.
+    Release { start: Time, approver: String },
+    /// Reading goes on at `resume_at`, though the records from `lost` up to there are gone.
+    AcceptGap { lost: Source, resume_at: i64 },
+    /// Ids that expire before `to` are forgotten, and older events are `too_late`.
+    AdvanceHorizon { to: Time },
+    /// The feed that these records stopped goes on, and no rule stops it again before `quiet_until`.
+    Resume { trips: Vec<Source>, quiet_until: Time },
+}

@@ -1,0 +1,58 @@
+//! What the later stages need to know of a record, so that it is decoded once.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Amount, Time};
+
+/// 96 bits of the hash of a record's identity. Stored, so the hash never changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct EventId(#[serde(with = "serde_bytes")] pub [u8; 12]);
+
+impl EventId {
+    /// Hashes an identity whose parts are already framed without ambiguity.
+    pub fn of(framed: &[u8]) -> EventId {
+        let [id @ .., _, _, _, _] = xxhash_rust::xxh3::xxh3_128(framed).to_le_bytes();
+        EventId(id)
+    }
+}
+
+/// Tells a retry from a reused id: 24 bits of a hash of the declared fields, under 8 bits that stand
+/// for the contract's version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint(#[serde(with = "postcard::fixint::le")] pub u32);
+
+impl Fingerprint {
+    /// Stands for no record. [`Fingerprint::new`] never returns it.
+    pub const NONE: Fingerprint = Fingerprint(0);
+
+    pub fn new(version: &semver::Version, fields_hash: u64) -> Fingerprint {
+        // Coprime weights keep versions that are in force together apart.
+        let weighted = version.major % 255 * 101 + version.minor % 255 * 19 + version.patch % 255;
+        let tag = (weighted % 255 + 1) as u32;
+        Fingerprint(tag << 24 | fields_hash as u32 & 0xff_ffff)
+    }
+
+    /// Whether two records with one id say different things. Versions declare different fields, so
+    /// across versions there is no telling.
+    pub fn conflicts_with(self, other: Fingerprint) -> bool {
+        self != other && self.0 >> 24 == other.0 >> 24
+    }
+}
+
+/// Each fact is present if it could be read, even from a record that breaks other rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Facts<'a> {
+    pub id: Option<EventId>,
+    pub fingerprint: Fingerprint,
+    pub event_time: Option<Time>,
+    pub measure: Option<Amount>,
+    /// The value of the field that periods are totalled `per`, as text.
+    #[serde(borrow)]
+    pub customer: Option<&'a str>,
+}
+
+impl Facts<'_> {
+    /// The facts of a tombstone, or of a record that could not be decoded.
+    pub const NONE: Facts<'static> =
+        Facts { id: None, fingerprint: Fingerprint::NONE, event_time: None, measure: None, customer: None };
+}

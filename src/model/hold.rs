@@ -1,0 +1,71 @@
+//! Waiting for something that is not the record's fault.
+
+use serde::Serialize;
+
+/// No verdict yet. The same record is offered again later.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Hold {
+    pub reason: HoldReason,
+    /// For the log and the status page. It holds no secret and no field's value.
+    pub detail: String,
+}
+
+impl Hold {
+    pub fn new(reason: HoldReason, detail: impl Into<String>) -> Hold {
+        Hold { reason, detail: detail.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HoldReason {
+    /// A schema is being fetched, or the registry fails.
+    Registry,
+    /// A reference is not loaded, or cannot be brought up to date.
+    Reference,
+    /// A key is not in its reference yet, and may still arrive.
+    ReferenceGrace,
+    Broker,
+    /// An output topic refuses writes.
+    Output,
+    /// A new owner is reading its state.
+    Restore,
+    /// The dedupe budget is used up.
+    Memory,
+    /// Retention deleted input that was not read.
+    InputGap,
+    /// A rule has stopped the feed.
+    Stopped,
+    /// One of the gate's own records cannot be read.
+    StoredState,
+}
+
+impl HoldReason {
+    pub const ALL: [HoldReason; 10] = [
+        HoldReason::Registry,
+        HoldReason::Reference,
+        HoldReason::ReferenceGrace,
+        HoldReason::Broker,
+        HoldReason::Output,
+        HoldReason::Restore,
+        HoldReason::Memory,
+        HoldReason::InputGap,
+        HoldReason::Stopped,
+        HoldReason::StoredState,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            HoldReason::Registry => "registry",
+            HoldReason::Reference => "reference",
+            HoldReason::ReferenceGrace => "reference_grace",
+            HoldReason::Broker => "broker",
+            HoldReason::Output => "output",
+            HoldReason::Restore => "restore",
+            HoldReason::Memory => "memory",
+            HoldReason::InputGap => "input_gap",
+            HoldReason::Stopped => "stopped",
+            HoldReason::StoredState => "stored_state",
+        }
+    }
+}

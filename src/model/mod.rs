@@ -1,0 +1,19 @@
+//! The vocabulary that all other modules share.
+
+mod amount;
+mod decision;
+mod facts;
+mod hold;
+mod record;
+pub mod stage;
+pub mod stored;
+mod time;
+mod verdict;
+
+pub use amount::Amount;
+pub use decision::{Action, Decision};
+pub use facts::{EventId, Facts, Fingerprint};
+pub use hold::{Hold, HoldReason};
+pub use record::{HeaderBuffer, Headers, Record, Source, header};
+pub use time::{Time, format_duration, parse_duration};
+pub use verdict::{Code, Verdict, Violation};

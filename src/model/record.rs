@@ -1,0 +1,183 @@
+//! A Kafka record, borrowed from wherever its bytes lie.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Time;
+
+/// The names of the headers that the gate writes.
+pub mod header {
+    /// A producer's headers with this prefix are dropped, never trusted.
+    pub const PREFIX: &str = "weirgate.";
+    pub const VERDICT: &str = "weirgate.verdict";
+    pub const VIOLATIONS: &str = "weirgate.violations";
+    pub const WARNINGS: &str = "weirgate.warnings";
+    pub const WAIVED: &str = "weirgate.waived";
+    pub const SOURCE: &str = "weirgate.source";
+    pub const CONTRACT: &str = "weirgate.contract";
+    pub const OWNER: &str = "weirgate.owner";
+    pub const REPLAY: &str = "weirgate.replay";
+    pub const STUB: &str = "weirgate.stub";
+}
+
+/// What a producer wrote. A `value` of `None` is a tombstone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record<'a> {
+    #[serde(borrow, with = "serde_bytes")]
+    pub key: Option<&'a [u8]>,
+    #[serde(borrow, with = "serde_bytes")]
+    pub value: Option<&'a [u8]>,
+    /// When writing, zero stands for the time of sending.
+    pub timestamp: Time,
+    #[serde(borrow)]
+    pub headers: Headers<'a>,
+}
+
+impl<'a> Record<'a> {
+    /// A record with nothing but a value.
+    pub fn of(value: &'a [u8]) -> Record<'a> {
+        Record { value: Some(value), ..Record::default() }
+    }
+
+    /// The bytes of key, value and headers together.
+    pub fn size(&self) -> usize {
+        self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.0.len()
+    }
+}
+
+/// A record's headers in their order, packed in one slice. Names may repeat and need not be UTF-8.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Headers<'a>(#[serde(with = "serde_bytes")] &'a [u8]);
+
+impl<'a> Headers<'a> {
+    pub fn is_empty(self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            let (header, tail) = postcard::take_from_bytes(rest).ok()?;
+            rest = tail;
+            Some(header)
+        })
+    }
+
+    /// The value of the last header called `name`, unless it is null.
+    pub fn last(self, name: &str) -> Option<&'a [u8]> {
+        self.iter().filter(|(other, _)| *other == name.as_bytes()).last()?.1
+    }
+}
+
+/// Builds [`Headers`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeaderBuffer(Vec<u8>);
+
+impl HeaderBuffer {
+    pub fn push(&mut self, name: &[u8], value: Option<&[u8]>) {
+        let header = (serde_bytes::Bytes::new(name), value.map(serde_bytes::Bytes::new));
+        super::stored::append(&header, &mut self.0);
+    }
+
+    pub fn push_text(&mut self, name: &str, value: &str) {
+        self.push(name.as_bytes(), Some(value.as_bytes()));
+    }
+
+    /// Starts again with those of `headers` that are the producer's own.
+    pub fn reset_to_producers(&mut self, headers: Headers<'_>) {
+        self.clear();
+        for (name, value) in headers.iter() {
+            if !name.starts_with(header::PREFIX.as_bytes()) {
+                self.push(name, value);
+            }
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn headers(&self) -> Headers<'_> {
+        Headers(&self.0)
+    }
+}
+
+impl From<Headers<'_>> for HeaderBuffer {
+    fn from(headers: Headers<'_>) -> HeaderBuffer {
+        HeaderBuffer(headers.0.to_vec())
+    }
+}
+
+/// Where a record was read. In text and JSON it is `topic:partition:offset`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Source {
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub offset: i64,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.topic, self.partition, self.offset)
+    }
+}
+
+impl FromStr for Source {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Source, String> {
+        let read = || {
+            let (topic, place) = text.trim().split_once(':')?;
+            let (partition, offset) = place.split_once(':')?;
+            Some(Source {
+                topic: topic.into(),
+                partition: partition.parse().ok()?,
+                offset: offset.parse().ok()?,
+            })
+        };
+        read().ok_or_else(|| format!("{text:?} is not topic:partition:offset"))
+    }
+}
+
+impl Serialize for Source {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            (&*self.topic, self.partition, self.offset).serialize(serializer)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Source {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Source, D::Error> {
+        if deserializer.is_human_readable() {
+            return String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom);
+        }
+        let (topic, partition, offset) = Deserialize::deserialize(deserializer)?;
+        Ok(Source { topic, partition, offset })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_keep_order_and_bytes_but_not_ours() {
+        let theirs: [(&[u8], Option<&[u8]>); 4] =
+            [(b"a", Some(b"1")), (b"\xff\x00", None), (b"", Some(b"")), (b"a", Some(b"2"))];
+        let mut received = HeaderBuffer::default();
+        for (name, value) in theirs {
+            received.push(name, value);
+            received.push_text(header::VERDICT, "clean");
+        }
+        let mut forwarded = HeaderBuffer::default();
+        forwarded.reset_to_producers(received.headers());
+        assert_eq!(forwarded.headers().iter().collect::<Vec<_>>(), theirs);
+        assert_eq!(forwarded.headers().last("a"), Some(&b"2"[..]));
+    }
+}

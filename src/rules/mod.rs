@@ -1,0 +1,1 @@
+//! Judges one record against its contract.
