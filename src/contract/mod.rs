@@ -1,1 +1,3 @@
 //! ODCS in, one compiled model out.
+
+pub mod terms;
