@@ -1,0 +1,311 @@
+//! The ids that one shard remembers, at about 26 bytes each.
+//!
+//! A general hash table doubles, which wastes up to half its memory and pauses for as long as it takes
+//! to move everything. This one is split into segments that each grow by a sixth, at different times.
+//! Nothing is ever removed in place: an expired entry counts as absent until its segment is rebuilt.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{EventId, Fingerprint, Time};
+
+const SEGMENTS: usize = 64;
+/// Slots whose tags are compared at once, as the bytes of one word.
+const GROUP: usize = 8;
+const MAX_LOAD_PERCENT: usize = 91;
+/// Below this many entries a segment doubles, since little memory is at stake.
+const SMALL: usize = 512;
+const LOW_BITS: u64 = u64::from_le_bytes([0x01; GROUP]);
+const HIGH_BITS: u64 = u64::from_le_bytes([0x80; GROUP]);
+
+/// The last second in which an entry must be remembered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Expiry(pub u32);
+
+impl Expiry {
+    /// Earlier than [`Expiry::of`] any time.
+    pub const GONE: Expiry = Expiry(0);
+
+    pub fn of(time: Time) -> Expiry {
+        Expiry((time.0 / 1000).clamp(1, u32::MAX.into()) as u32)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub id: EventId,
+    pub fingerprint: Fingerprint,
+    pub expiry: Expiry,
+}
+
+impl Entry {
+    pub const BYTES: usize = 20;
+
+    pub fn absent(id: EventId) -> Entry {
+        Entry { id, fingerprint: Fingerprint::NONE, expiry: Expiry::GONE }
+    }
+
+    pub fn to_bytes(self) -> [u8; Entry::BYTES] {
+        let mut bytes = [0; Entry::BYTES];
+        bytes[..12].copy_from_slice(&self.id.0);
+        bytes[12..16].copy_from_slice(&self.fingerprint.0.to_le_bytes());
+        bytes[16..].copy_from_slice(&self.expiry.0.to_le_bytes());
+        bytes
+    }
+
+    pub fn from_bytes(bytes: &[u8; Entry::BYTES]) -> Entry {
+        let [id @ .., f0, f1, f2, f3, e0, e1, e2, e3] = *bytes;
+        Entry {
+            id: EventId(id),
+            fingerprint: Fingerprint(u32::from_le_bytes([f0, f1, f2, f3])),
+            expiry: Expiry(u32::from_le_bytes([e0, e1, e2, e3])),
+        }
+    }
+}
+
+/// An id is a hash already, so its own bytes place it. Its last four bytes have chosen the shard.
+struct Place {
+    segment: usize,
+    position: u32,
+    /// Never zero, which marks an empty slot.
+    tag: u8,
+}
+
+impl Place {
+    fn of(id: EventId) -> Place {
+        let [a, b, c, d, segment, tag, ..] = id.0;
+        Place {
+            segment: usize::from(segment) % SEGMENTS,
+            position: u32::from_le_bytes([a, b, c, d]),
+            tag: tag.max(1),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Segment {
+    tags: Vec<u64>,
+    slots: Vec<[u8; Entry::BYTES]>,
+    len: usize,
+    /// No entry expires before this.
+    earliest: Expiry,
+}
+
+/// The high bit of each zero byte, and possibly of bytes above the lowest such.
+fn zero_bytes(word: u64) -> u64 {
+    word.wrapping_sub(LOW_BITS) & !word & HIGH_BITS
+}
+
+fn slot_at(group: usize, high_bits: u64) -> usize {
+    group * GROUP + high_bits.trailing_zeros() as usize / 8
+}
+
+impl Segment {
+    fn with_slots(slots: usize) -> Segment {
+        let groups = slots.div_ceil(GROUP);
+        Segment {
+            tags: vec![0; groups],
+            slots: vec![[0; Entry::BYTES]; groups * GROUP],
+            len: 0,
+            earliest: Expiry(u32::MAX),
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.slots.len() * (Entry::BYTES + 1)
+    }
+
+    fn is_full(&self) -> bool {
+        (self.len + 1) * 100 > self.slots.len() * MAX_LOAD_PERCENT
+    }
+
+    fn home(&self, place: &Place) -> usize {
+        ((u64::from(place.position) * self.tags.len() as u64) >> 32) as usize
+    }
+
+    fn after(&self, group: usize) -> usize {
+        if group + 1 == self.tags.len() { 0 } else { group + 1 }
+    }
+
+    /// The slot that holds `id`, or else the empty one where it belongs. The segment is never full.
+    fn find(&self, id: EventId, place: &Place) -> Result<usize, usize> {
+        let mut group = self.home(place);
+        loop {
+            let tags = self.tags[group];
+            let mut candidates = zero_bytes(tags ^ (LOW_BITS * u64::from(place.tag)));
+            let empty = zero_bytes(tags);
+            while candidates != 0 {
+                let slot = slot_at(group, candidates);
+                if self.slots[slot][..12] == id.0 && self.is_occupied(slot) {
+                    return Ok(slot);
+                }
+                candidates &= candidates - 1;
+            }
+            if empty != 0 {
+                return Err(slot_at(group, empty));
+            }
+            group = self.after(group);
+        }
+    }
+
+    fn is_occupied(&self, slot: usize) -> bool {
+        self.tags[slot / GROUP].to_le_bytes()[slot % GROUP] != 0
+    }
+
+    fn occupy(&mut self, slot: usize, place: &Place) {
+        self.tags[slot / GROUP] |= u64::from(place.tag) << (slot % GROUP * 8);
+        self.len += 1;
+    }
+
+    fn write(&mut self, slot: usize, entry: Entry) {
+        self.slots[slot] = entry.to_bytes();
+        self.earliest = self.earliest.min(entry.expiry);
+    }
+
+    /// An empty slot is all zeros, so it has expired too.
+    fn live(&self, oldest_live: Expiry) -> impl Iterator<Item = Entry> {
+        self.slots.iter().map(Entry::from_bytes).filter(move |entry| entry.expiry >= oldest_live)
+    }
+
+    fn rebuilt(&self, index: usize, oldest_live: Expiry) -> Segment {
+        let live = if self.earliest >= oldest_live { self.len } else { self.live(oldest_live).count() };
+        // Each segment starts at its own load, so that they do not all fill up together.
+        let load_per_mille = if live < SMALL { 450 } else { 765 + index };
+        let mut fresh = Segment::with_slots(live * 1000 / load_per_mille + 2);
+        for entry in self.live(oldest_live) {
+            let place = Place::of(entry.id);
+            let mut group = fresh.home(&place);
+            while zero_bytes(fresh.tags[group]) == 0 {
+                group = fresh.after(group);
+            }
+            let slot = slot_at(group, zero_bytes(fresh.tags[group]));
+            fresh.occupy(slot, &place);
+            fresh.write(slot, entry);
+        }
+        fresh
+    }
+}
+
+pub struct Table {
+    segments: Vec<Segment>,
+    oldest_live: Expiry,
+    bytes: usize,
+    next_to_sweep: usize,
+}
+
+impl Default for Table {
+    fn default() -> Table {
+        Table {
+            segments: (0..SEGMENTS).map(|_| Segment::default()).collect(),
+            oldest_live: Expiry::of(Time::MIN),
+            bytes: 0,
+            next_to_sweep: 0,
+        }
+    }
+}
+
+impl Table {
+    /// Counts expired entries until their segment is rebuilt.
+    pub fn len(&self) -> usize {
+        self.segments.iter().map(|segment| segment.len).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn oldest_live(&self) -> Expiry {
+        self.oldest_live
+    }
+
+    /// There is no way back from this, so `horizon` must be one that is already stored.
+    pub fn forget_before(&mut self, horizon: Time) {
+        self.oldest_live = self.oldest_live.max(Expiry::of(horizon));
+    }
+
+    /// Shows `change` the live entry for `id`, if any, and stores what it returns.
+    pub fn update(&mut self, id: EventId, change: impl FnOnce(Option<Entry>) -> Option<Entry>) {
+        let place = Place::of(id);
+        if self.segments[place.segment].is_full() {
+            self.rebuild(place.segment);
+        }
+        let segment = &mut self.segments[place.segment];
+        let found = segment.find(id, &place);
+        let known = found.ok().map(|slot| Entry::from_bytes(&segment.slots[slot]));
+        let Some(entry) = change(known.filter(|entry| entry.expiry >= self.oldest_live)) else { return };
+        let slot = found.unwrap_or_else(|empty| {
+            segment.occupy(empty, &place);
+            empty
+        });
+        segment.write(slot, entry);
+    }
+
+    pub fn set(&mut self, entry: Entry) {
+        self.update(entry.id, |_| Some(entry));
+    }
+
+    /// Rebuilds the next segment that has an entry more than `slack` seconds out of date, if there is one.
+    pub fn sweep(&mut self, slack: u32) -> bool {
+        let stale = Expiry(self.oldest_live.0.saturating_sub(slack));
+        let mut turns = (0..SEGMENTS).map(|step| (self.next_to_sweep + step) % SEGMENTS);
+        let Some(index) = turns.find(|&i| self.segments[i].len > 0 && self.segments[i].earliest < stale)
+        else {
+            return false;
+        };
+        self.rebuild(index);
+        self.next_to_sweep = index + 1;
+        true
+    }
+
+    fn rebuild(&mut self, index: usize) {
+        let fresh = self.segments[index].rebuilt(index, self.oldest_live);
+        self.bytes = self.bytes - self.segments[index].bytes() + fresh.bytes();
+        self.segments[index] = fresh;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    fn id(number: u32) -> EventId {
+        EventId::of(&number.to_le_bytes())
+    }
+
+    #[test]
+    fn it_agrees_with_a_hash_map_while_entries_expire() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut table, mut model) = (Table::default(), HashMap::new());
+        for step in 1..100_000 {
+            let now = step / 100 + 1;
+            table.forget_before(Time((i64::from(now) - 600) * 1000));
+            let id = if step % 997 == 0 { EventId([0; 12]) } else { id(random.u32(..80_000)) };
+            let entry = Entry { id, fingerprint: Fingerprint(step), expiry: Expiry(now) };
+            let expected = model.insert(id, entry).filter(|old: &Entry| old.expiry >= table.oldest_live());
+            table.update(id, |known| {
+                assert_eq!(known, expected, "step {step}");
+                Some(entry)
+            });
+            if step % 1000 == 0 {
+                table.sweep(0);
+            }
+        }
+    }
+
+    #[test]
+    fn sweeping_gives_the_memory_back() {
+        let mut table = Table::default();
+        for number in 0..100_000 {
+            table.set(Entry { id: id(number), fingerprint: Fingerprint(1), expiry: Expiry(5) });
+        }
+        assert_eq!(table.len(), 100_000);
+        let full = table.bytes();
+        table.forget_before(Time(5_999));
+        assert!(!table.sweep(0), "an entry lives through its last second");
+        table.forget_before(Time(6_000));
+        while table.sweep(0) {}
+        assert_eq!(table.len(), 0);
+        assert!(table.bytes() < full / 100);
+    }
+}
