@@ -1,9 +1,11 @@
 //! The vocabulary that all other modules share.
 
 mod amount;
+mod calendar;
 mod decision;
 mod facts;
 mod hold;
+mod number;
 mod record;
 pub mod stage;
 pub mod stored;
@@ -11,9 +13,11 @@ mod time;
 mod verdict;
 
 pub use amount::Amount;
+pub use calendar::{Date, DateTime, TimeOfDay};
 pub use decision::{Action, Decision};
 pub use facts::{EventId, Facts, Fingerprint};
 pub use hold::{Hold, HoldReason};
+pub use number::{Number, NumberError};
 pub use record::{HeaderBuffer, Headers, Record, Source, header};
 pub use time::{Time, format_duration, parse_duration};
 pub use verdict::{Code, Verdict, Violation};
