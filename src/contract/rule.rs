@@ -1,0 +1,154 @@
+//! Rules that each record is judged by.
+
+use std::sync::Arc;
+
+use super::Place;
+use crate::model::{Code, Number};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    /// A quality rule's `id`, or the field's path and the ODCS keyword: `usage_units.minimum`.
+    pub name: Arc<str>,
+    pub check: Check,
+    pub response: Response,
+    pub description: Option<String>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Check {
+    /// Present and not null, wherever the parent is.
+    Required,
+    /// The limit is a [`Literal::Number`] on numeric fields and a [`Literal::Nanos`] on temporal ones.
+    Minimum {
+        limit: Literal,
+        exclusive: bool,
+    },
+    Maximum {
+        limit: Literal,
+        exclusive: bool,
+    },
+    /// Between the inclusive limits of a machine type such as `i32`.
+    Fits {
+        format: &'static str,
+        least: Number,
+        most: Number,
+    },
+    MultipleOf(Number),
+    /// Counts a string's characters, an array's items, or the members of an object or map.
+    MinLength(usize),
+    MaxLength(usize),
+    /// Found anywhere in the string. Loading has checked that `regex::Regex::new` accepts it.
+    Pattern(String),
+    Format(TextFormat),
+    OneOf(Vec<Literal>),
+    /// None of these stand-ins for a missing value, such as `""` or `"N/A"`.
+    NoneOf(Vec<Literal>),
+    UniqueItems,
+    Zone(Zone),
+    /// Strict mode: no undeclared members, in the record or in the object that has this rule.
+    Declared,
+    /// The values of `fields`, in the order of its columns, are a key of the [`Reference`](super::Reference)
+    /// `name`. On a field's own rule, `fields` is that field. Skipped if any of them is absent or null.
+    Reference {
+        name: Arc<str>,
+        fields: Vec<Arc<str>>,
+    },
+    /// CEL source that must yield true. It sees the whole record even when the rule is a field's.
+    Expression(String),
+}
+
+/// A value written in a contract, read as its field's type.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    Boolean(bool),
+    Number(Number),
+    Text(String),
+    /// A timestamp or a date (its midnight in UTC) since the Unix epoch, or a time since midnight.
+    Nanos {
+        nanos: i128,
+        text: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TextFormat {
+    Email,
+    Uuid,
+    Uri,
+    UriReference,
+    Hostname,
+    Ipv4,
+    Ipv6,
+    /// Base64, which ODCS calls `byte`.
+    Base64,
+    Date,
+    Time,
+    DateTime,
+}
+
+/// What a timestamp or time must say about its zone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Zone {
+    Present,
+    Absent,
+    /// Present, with an offset of zero.
+    Utc,
+}
+
+/// What the gate does with a record that breaks a rule.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Response {
+    /// The record passes, with a warning.
+    Warn,
+    Quarantine,
+    /// The feed stops until an operator resumes it.
+    Stop,
+    /// The record is quarantined, and the feed stops once more than `ratio` of the last `window`
+    /// records have broken the rule.
+    StopAbove {
+        ratio: f64,
+        window: u32,
+    },
+}
+
+impl Check {
+    /// The code of this check's violations.
+    pub fn code(&self) -> Code {
+        match self {
+            Check::Required | Check::NoneOf(_) => Code::Required,
+            Check::Minimum { .. } | Check::Maximum { .. } | Check::Fits { .. } | Check::MultipleOf(_) => {
+                Code::Range
+            }
+            Check::MinLength(_) | Check::MaxLength(_) => Code::Length,
+            Check::Pattern(_) => Code::Pattern,
+            Check::Format(_) | Check::UniqueItems => Code::Format,
+            Check::OneOf(_) => Code::Enum,
+            Check::Zone(_) => Code::Timezone,
+            Check::Declared => Code::UnexpectedField,
+            Check::Reference { .. } => Code::UnknownReference,
+            Check::Expression(_) => Code::Expression,
+        }
+    }
+}
+
+impl Response {
+    pub fn name(self) -> &'static str {
+        match self {
+            Response::Warn => "warn",
+            Response::Quarantine => "quarantine",
+            Response::Stop | Response::StopAbove { .. } => "stop",
+        }
+    }
+}
+
+impl std::fmt::Display for Literal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Literal::Boolean(value) => write!(f, "{value}"),
+            Literal::Number(number) => write!(f, "{number}"),
+            Literal::Text(text) => write!(f, "{text:?}"),
+            Literal::Nanos { text, .. } => f.write_str(text),
+        }
+    }
+}
