@@ -1,0 +1,90 @@
+"""Kafka, the registry and the Python tools, fetched once and shared by all checkouts."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weirgate"
+
+_POM = TESTS / "e2e" / "pom.xml"
+_REQUIREMENTS = TESTS / "e2e" / "requirements.txt"
+_REGISTRY = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
+
+
+class MissingPrerequisiteError(Exception):
+    pass
+
+
+def require(program: str, what: str) -> str:
+    found = shutil.which(program)
+    if found is None:
+        raise MissingPrerequisiteError(f"`{program}` is not on PATH: install {what}")
+    return found
+
+
+def java() -> str:
+    return require("java", "Java 17 or newer (Debian: default-jre-headless)")
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def kafka_classpath() -> str:
+    def fetch(folder: Path) -> None:
+        _maven("dependency:copy-dependencies", f"-DoutputDirectory={folder}")
+
+    return f"{_cached('kafka', _POM.read_bytes(), fetch)}/*"
+
+
+def registry_jar() -> Path:
+    def fetch(folder: Path) -> None:
+        _maven("dependency:copy", f"-Dartifact={_REGISTRY}", f"-DoutputDirectory={folder}")
+        (archive,) = folder.glob("*.tar.gz")
+        _run("tar", "-xzf", archive, "-C", folder)
+        archive.unlink()
+
+    (jar,) = _cached("registry", _REGISTRY.encode(), fetch).glob("*-runner.jar")
+    return jar
+
+
+def python_tools() -> Path:
+    """The `bin` folder of a virtual environment with everything in requirements.txt."""
+
+    def fetch(folder: Path) -> None:
+        if subprocess.run([sys.executable, "-m", "venv", folder], stdout=sys.stderr, check=False).returncode:
+            raise MissingPrerequisiteError("Python cannot make a virtual environment (Debian: python3-venv)")
+        _run(folder / "bin" / "pip", "install", "--quiet", "--requirement", _REQUIREMENTS)
+
+    return _cached("python", _REQUIREMENTS.read_bytes(), fetch) / "bin"
+
+
+def _cached(name: str, version: bytes, fetch: Callable[[Path], None]) -> Path:
+    folder = CACHE / f"{name}-{hashlib.sha256(version).hexdigest()[:12]}"
+    complete = folder / ".complete"
+    with locked(name):
+        if not complete.exists():
+            print(f"fetching {name} into {folder}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            fetch(folder)
+            complete.touch()
+    return folder
+
+
+def _maven(*arguments: str) -> None:
+    _run(require("mvn", "Apache Maven (Debian: maven)"), "--quiet", "--batch-mode", "--file", _POM, *arguments)
+
+
+def _run(*command: str | Path) -> None:
+    subprocess.run(command, stdout=sys.stderr, check=True)

@@ -1,0 +1,69 @@
+"""Child processes that cannot outlive their purpose, and waiting for things to happen."""
+
+import random
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+HOST = "127.0.0.1"
+HOUR = 3600
+
+
+def spawn(
+    command: Sequence[str | Path], log: Path, lifetime: int = HOUR, env: Mapping[str, str] | None = None
+) -> "subprocess.Popen[bytes]":
+    """Starts a process that ends after `lifetime` seconds even if nobody stops it."""
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=env,
+            start_new_session=True,
+            # A pending alarm survives exec, so no wrapper stands between us and the process we signal.
+            preexec_fn=lambda: signal.alarm(lifetime),
+        )
+
+
+def free_port(preferred: int = 0) -> int:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, preferred or _unassigned_port()))
+        except OSError:
+            return free_port()
+        return int(probe.getsockname()[1])
+
+
+def _unassigned_port() -> int:
+    """Below the ephemeral range, so no outgoing connection takes it while its server is down."""
+    return random.SystemRandom().randrange(10_000, 32_000)
+
+
+def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 90, interval: float = 0.2) -> T:
+    """Returns the condition's first true result. Timeouts are generous: they only end a failed test."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:.0f} s for {what}")
+        time.sleep(interval)
+    return result
+
+
+def await_log(process: "subprocess.Popen[bytes]", log: Path, text: str, since: int = 0) -> None:
+    """Waits until a starting server has written `text` after byte `since` of its log."""
+
+    def written() -> bool:
+        logged = log.read_bytes()[since:].decode(errors="replace")
+        if process.poll() is not None:
+            raise RuntimeError(f"the server ended with status {process.returncode}; {log} ends:\n{logged[-3000:]}")
+        return text in logged
+
+    wait_for(written, f"'{text}' in {log}", timeout=240)

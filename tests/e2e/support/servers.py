@@ -1,0 +1,100 @@
+"""Real Kafka nodes (KRaft) and a real schema registry, on loopback."""
+
+import base64
+import subprocess
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from . import downloads
+from .processes import HOST, HOUR, await_log, spawn
+
+# The servers share a few cores with the gate: one garbage collector thread and only the quick compiler.
+_FRUGAL_JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"]
+
+_SMALL_AND_PROMPT = {
+    "auto.create.topics.enable": "false",
+    "num.network.threads": "2",
+    "num.io.threads": "4",
+    "offsets.topic.num.partitions": "3",
+    "transaction.state.log.num.partitions": "3",
+    "log.cleaner.dedupe.buffer.size": str(8 << 20),
+    "log.index.size.max.bytes": str(1 << 20),
+    "log.segment.delete.delay.ms": "1000",
+    "group.initial.rebalance.delay.ms": "0",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
+}
+
+
+def new_cluster_id() -> str:
+    return base64.b32encode(uuid.uuid4().bytes).decode()[:21] + "A"
+
+
+def node_settings(node: int, port: int, controllers: Mapping[int, int], brokers: int = 1) -> dict[str, str]:
+    """A node of a cluster whose quorum is `controllers`, a map from node id to port."""
+    listeners = f"PLAINTEXT://{HOST}:{port}"
+    votes = node in controllers
+    return _SMALL_AND_PROMPT | {
+        "node.id": str(node),
+        "process.roles": "broker,controller" if votes else "broker",
+        "listeners": f"{listeners},CONTROLLER://{HOST}:{controllers[node]}" if votes else listeners,
+        "controller.listener.names": "CONTROLLER",
+        "controller.quorum.voters": ",".join(f"{voter}@{HOST}:{at}" for voter, at in controllers.items()),
+        "offsets.topic.replication.factor": str(brokers),
+        "transaction.state.log.replication.factor": str(brokers),
+        "transaction.state.log.min.isr": str(brokers // 2 + 1),
+    }
+
+
+class KafkaNode:
+    process: "subprocess.Popen[bytes]"
+
+    def __init__(self, folder: Path, settings: Mapping[str, str], jvm: Sequence[str] = ()) -> None:
+        folder.mkdir(parents=True)
+        self.log = folder / "server.log"
+        self.log.touch()
+        self._logged_before = 0
+        self._properties = folder / "server.properties"
+        lines = [f"{key}={value}\n" for key, value in {**settings, "log.dirs": folder / "data"}.items()]
+        self._properties.write_text("".join(lines))
+        self._java = [
+            downloads.java(),
+            *_FRUGAL_JVM,
+            "-Xmx768m",
+            "-Dorg.slf4j.simpleLogger.showDateTime=true",
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+            "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+            *jvm,
+            "-cp",
+            downloads.kafka_classpath(),
+        ]
+
+    def format(self, cluster_id: str, *options: str) -> None:
+        tool = ["kafka.tools.StorageTool", "format", "--cluster-id", cluster_id, "--config", str(self._properties)]
+        if spawn([*self._java, *tool, *options], self.log).wait():
+            raise RuntimeError(f"Kafka could not format its storage:\n{self.log.read_text()[-3000:]}")
+
+    def start(self, lifetime: int = HOUR) -> None:
+        self._logged_before = self.log.stat().st_size
+        self.process = spawn([*self._java, "kafka.Kafka", self._properties], self.log, lifetime)
+
+    def await_ready(self) -> None:
+        await_log(self.process, self.log, "Kafka Server started", self._logged_before)
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+class Registry:
+    """Apicurio Registry with its store in memory, spoken to through its Confluent-compatible API."""
+
+    def __init__(self, folder: Path, port: int, lifetime: int) -> None:
+        self.url = f"http://{HOST}:{port}/apis/ccompat/v6"
+        self._log = folder / "registry.log"
+        options = [f"-Dquarkus.http.host={HOST}", f"-Dquarkus.http.port={port}", "-Dquarkus.oidc.tenant-enabled=false"]
+        command = [downloads.java(), *_FRUGAL_JVM, "-Xmx256m", *options, "-jar", str(downloads.registry_jar())]
+        self.process = spawn(command, self._log, lifetime)
+
+    def await_ready(self) -> None:
+        await_log(self.process, self._log, "Listening on")
