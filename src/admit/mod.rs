@@ -2,5 +2,7 @@
 
 mod dedupe;
 mod table;
+mod tallier;
 
 pub use dedupe::{Admission, Claim, Dedupe};
+pub use tallier::{Counted, Tallier};

@@ -1,5 +1,6 @@
 //! ODCS in, one compiled model out.
 
+mod calendar;
 mod field;
 mod model;
 mod odcs;
@@ -8,6 +9,7 @@ mod rule;
 pub mod terms;
 mod versions;
 
+pub use calendar::Calendar;
 pub use field::{Field, Kind, Origin, TimeUnit};
 pub use model::{Contract, Envelope, Measure, NotEnforced, Reference, Waiver, WriterSchema};
 pub use odcs::{LoadError, from_text, load};

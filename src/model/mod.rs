@@ -7,8 +7,10 @@ mod facts;
 mod hold;
 mod number;
 mod record;
+mod sketch;
 pub mod stage;
 pub mod stored;
+pub mod tally;
 mod time;
 mod verdict;
 
@@ -19,5 +21,6 @@ pub use facts::{EventId, Facts, Fingerprint};
 pub use hold::{Hold, HoldReason};
 pub use number::{Number, NumberError};
 pub use record::{HeaderBuffer, Headers, Record, Source, header};
+pub use sketch::Sketch;
 pub use time::{Time, format_duration, parse_duration};
 pub use verdict::{Code, Verdict, Violation};

@@ -1,0 +1,210 @@
+//! Sums up what one transaction publishes, for the ledger.
+
+mod periods;
+mod seconds;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use self::periods::Periods;
+use self::seconds::Seconds;
+use crate::contract::Terms;
+use crate::model::stage::{Outbox, Stream, Written};
+use crate::model::tally::{Entry, Quarantined, Resolved, is_plausible};
+use crate::model::{Code, EventId, Facts, Source, Time, Verdict, Violation};
+
+/// A longer customer is cut, and ends in a hash of the whole.
+const MAX_CUSTOMER_BYTES: usize = 256;
+
+/// A record that admit has published.
+#[derive(Clone, Copy, Debug)]
+pub struct Counted<'a> {
+    pub topic: &'a Arc<str>,
+    pub partition: i32,
+    pub offset: i64,
+    pub verdict: Verdict,
+    pub facts: &'a Facts<'a>,
+    /// A tombstone that passes is no event, and counts nowhere.
+    pub tombstone: bool,
+    /// When it reached the input. Never before its partition's last mark.
+    pub arrival: Time,
+    pub published: Time,
+    /// Read only if the record is quarantined.
+    pub violations: &'a [Violation],
+    /// The version of the contract that judged it.
+    pub version: &'a str,
+    /// The original, if this came from the replay topic.
+    pub replay_of: Option<&'a Source>,
+}
+
+impl Counted<'_> {
+    /// The event time, unless it is in the wrong unit or from a clock that runs ahead.
+    fn believable_time(&self) -> Option<Time> {
+        let ahead = self.verdict == Verdict::Quarantine && self.violation(Code::Future).is_some();
+        self.facts.event_time.filter(|time| !ahead && is_plausible(*time, self.published))
+    }
+
+    /// Before the first mark, an arrival is only as good as the producer's timestamp.
+    fn believable_arrival(&self) -> Time {
+        if is_plausible(self.arrival, self.published) { self.arrival } else { self.published }
+    }
+
+    fn violation(&self, code: Code) -> Option<&Violation> {
+        self.violations.iter().find(|violation| violation.code == code)
+    }
+}
+
+/// A quarantined record, with its texts in [`Tallier::texts`].
+struct Pending {
+    record: Quarantined<'static>,
+    customer: Option<Range<usize>>,
+    rule: Range<usize>,
+    version: Range<usize>,
+}
+
+pub struct Tallier {
+    periods: Option<Periods>,
+    seconds: Seconds,
+    quarantined: Vec<Pending>,
+    texts: String,
+    violations: BTreeMap<(Arc<str>, Code), u64>,
+    resolved: Vec<Resolved>,
+    shards: u32,
+    clocks: BTreeMap<u32, Time>,
+}
+
+impl Tallier {
+    pub fn new(terms: &Terms) -> Tallier {
+        Tallier {
+            periods: terms.period.as_ref().map(Periods::new),
+            seconds: Seconds::new(&terms.objectives),
+            quarantined: Vec::new(),
+            texts: String::new(),
+            violations: BTreeMap::new(),
+            resolved: Vec::new(),
+            shards: 0,
+            clocks: BTreeMap::new(),
+        }
+    }
+
+    #[inline]
+    pub fn count(&mut self, record: &Counted<'_>) {
+        if record.tombstone && record.verdict == Verdict::Clean {
+            return;
+        }
+        let shortened = record.facts.customer.filter(|name| name.len() > MAX_CUSTOMER_BYTES).map(shorten);
+        let customer = shortened.as_deref().or(record.facts.customer);
+        match (record.replay_of, record.verdict) {
+            (None, Verdict::Quarantine) => {
+                self.seconds.count(record);
+                return self.quarantine(record, customer);
+            }
+            (None, _) => self.seconds.count(record),
+            // The original stays unresolved, and stands for both.
+            (Some(_), Verdict::Quarantine) => {}
+            (Some(original), _) => self.resolved.push(Resolved::Replayed(original.clone())),
+        }
+        if let Some(periods) = &mut self.periods {
+            periods.count(record, customer);
+        }
+    }
+
+    fn quarantine(&mut self, record: &Counted<'_>, customer: Option<&str>) {
+        for violation in record.violations {
+            *self.violations.entry((violation.rule.clone(), violation.code)).or_default() += 1;
+        }
+        let conflict = record.violation(Code::Conflict);
+        let cause = conflict.or(record.violations.first());
+        let mut keep = |text: &str| {
+            self.texts.push_str(text);
+            self.texts.len() - text.len()..self.texts.len()
+        };
+        self.quarantined.push(Pending {
+            customer: customer.map(&mut keep),
+            rule: keep(cause.map_or("", |cause| &cause.rule)),
+            version: keep(record.version),
+            record: Quarantined {
+                source: Source {
+                    topic: record.topic.clone(),
+                    partition: record.partition,
+                    offset: record.offset,
+                },
+                id: record.facts.id.filter(|_| conflict.is_none()),
+                event_time: record.believable_time(),
+                arrival: record.believable_arrival(),
+                measure: record.facts.measure.unwrap_or_default(),
+                code: cause.map_or(Code::Malformed, |cause| cause.code),
+                customer: None,
+                rule: "",
+                version: "",
+            },
+        });
+    }
+
+    /// A record with this id has passed, which resolves the quarantined ones that are not conflicts.
+    pub fn settled(&mut self, id: EventId) {
+        self.resolved.push(Resolved::Settled(id));
+    }
+
+    /// Every record that reached `shard`, one of `shards`, up to `clock` has been counted.
+    pub fn clock(&mut self, shard: u32, shards: u32, clock: Time) {
+        self.shards = shards;
+        self.clocks.insert(shard, clock);
+    }
+
+    /// Sends what was counted, and forgets it.
+    ///
+    /// The ledger may act between any two entries, so what withholds a period goes first, then totals,
+    /// then what lets it be sealed.
+    pub fn seal(&mut self, written: &Written, out: &mut impl Outbox) {
+        let quarantined = self.quarantined.drain(..).map(|pending| Quarantined {
+            customer: pending.customer.map(|customer| &self.texts[customer]),
+            rule: &self.texts[pending.rule],
+            version: &self.texts[pending.version],
+            ..pending.record
+        });
+        Entry::send_all(quarantined, Entry::Quarantined, out);
+        if let Some(periods) = &self.periods {
+            let clean = written.iter().filter(|((stream, _), _)| *stream == Stream::Clean);
+            let offsets: Vec<_> = clean.map(|((_, partition), range)| (*partition, range.clone())).collect();
+            Entry::send_all(
+                periods.totals(),
+                |periods| Entry::Totals { offsets: offsets.clone(), periods },
+                out,
+            );
+        }
+        Entry::send_all(self.resolved.drain(..), Entry::Resolved, out);
+        let violations = self.violations.iter().map(|((rule, code), count)| (&**rule, *code, *count));
+        Entry::send_all(violations, Entry::Violations, out);
+        Entry::send_all(self.seconds.samples(), Entry::Samples, out);
+        let clocks = self.clocks.iter().map(|(shard, clock)| (*shard, *clock));
+        Entry::send_all(clocks, |clocks| Entry::Clocks { shards: self.shards, clocks }, out);
+        self.clear();
+    }
+
+    pub fn clear(&mut self) {
+        self.periods.iter_mut().for_each(Periods::clear);
+        self.seconds.clear();
+        self.quarantined.clear();
+        self.texts.clear();
+        self.violations.clear();
+        self.resolved.clear();
+        self.clocks.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.periods.as_ref().is_none_or(Periods::is_empty)
+            && self.seconds.is_empty()
+            && self.quarantined.is_empty()
+            && self.resolved.is_empty()
+            && self.clocks.is_empty()
+    }
+}
+
+#[cold]
+fn shorten(customer: &str) -> String {
+    const HASH_BYTES: usize = 33;
+    let end = (0..=MAX_CUSTOMER_BYTES - HASH_BYTES).rfind(|end| customer.is_char_boundary(*end));
+    format!("{}~{:032x}", &customer[..end.unwrap_or(0)], xxhash_rust::xxh3::xxh3_128(customer.as_bytes()))
+}

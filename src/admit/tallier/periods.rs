@@ -1,0 +1,159 @@
+//! One transaction's totals by period and customer.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+
+use super::Counted;
+use crate::contract::Calendar;
+use crate::contract::terms::PeriodTerms;
+use crate::model::tally::{Count, Totals};
+use crate::model::{Time, Verdict};
+
+/// With the longest names, this many fill a third of an entry.
+const CUSTOMERS_PER_PIECE: usize = 1000;
+
+pub(super) struct Periods {
+    calendar: Calendar,
+    periods: Vec<Period>,
+    by_start: BTreeMap<Time, usize>,
+    /// The period of the last record, which is nearly always that of the next.
+    current: usize,
+    lines: HashTable<Line>,
+    /// The customers of `lines`, end to end, so that a new one costs no allocation.
+    names: String,
+    hasher: DefaultHashBuilder,
+}
+
+struct Period {
+    bounds: Range<Time>,
+    versions: Vec<Box<str>>,
+    totals: Totals<'static>,
+    /// Clean records that name no customer.
+    anonymous: Count,
+}
+
+struct Line {
+    hash: u64,
+    period: usize,
+    name: Range<usize>,
+    clean: Count,
+}
+
+impl Periods {
+    pub fn new(terms: &PeriodTerms) -> Periods {
+        Periods {
+            calendar: Calendar::new(terms),
+            periods: Vec::new(),
+            by_start: BTreeMap::new(),
+            current: 0,
+            lines: HashTable::new(),
+            names: String::new(),
+            hasher: DefaultHashBuilder::default(),
+        }
+    }
+
+    #[inline]
+    pub fn count(&mut self, record: &Counted<'_>, customer: Option<&str>) {
+        let event_time = record.believable_time();
+        let time = event_time.unwrap_or_else(|| record.believable_arrival());
+        if !self.periods.get(self.current).is_some_and(|period| period.bounds.contains(&time)) {
+            self.turn_to(time);
+        }
+        let count = Count::one(record.facts.measure.unwrap_or_default());
+        let Period { totals, versions, anonymous, .. } = &mut self.periods[self.current];
+        totals.times.include(time);
+        if !versions.iter().any(|version| **version == *record.version) {
+            versions.push(record.version.into());
+        }
+        if record.replay_of.is_some() {
+            totals.replayed += count;
+        }
+        match record.verdict {
+            Verdict::Duplicate => totals.duplicate += count,
+            Verdict::Quarantine => totals.quarantined += count,
+            Verdict::Clean => {
+                if record.replay_of.is_none() {
+                    totals.arrivals.include(record.believable_arrival());
+                }
+                if event_time != record.facts.event_time {
+                    totals.misdated += count;
+                }
+                match customer {
+                    Some(customer) => self.credit(customer, count),
+                    None => *anonymous += count,
+                }
+            }
+        }
+    }
+
+    fn turn_to(&mut self, time: Time) {
+        let before = self.by_start.range(..=time).next_back().map(|(_, index)| *index);
+        self.current = before.filter(|index| time < self.periods[*index].bounds.end).unwrap_or_else(|| {
+            let bounds = self.calendar.period_of(time);
+            self.by_start.insert(bounds.start, self.periods.len());
+            self.periods.push(Period {
+                bounds,
+                versions: Vec::new(),
+                totals: Totals::default(),
+                anonymous: Count::ZERO,
+            });
+            self.periods.len() - 1
+        });
+    }
+
+    #[inline]
+    fn credit(&mut self, customer: &str, count: Count) {
+        let (period, names) = (self.current, &mut self.names);
+        let hash = self.hasher.hash_one((period, customer));
+        let is_it = |line: &Line| {
+            line.period == period && names.as_bytes()[line.name.clone()] == *customer.as_bytes()
+        };
+        if let Some(line) = self.lines.find_mut(hash, is_it) {
+            line.clean += count;
+        } else {
+            let name = names.len()..names.len() + customer.len();
+            names.push_str(customer);
+            self.lines.insert_unique(hash, Line { hash, period, name, clean: count }, |line| line.hash);
+        }
+    }
+
+    /// Each period's totals, in pieces that fit an entry.
+    pub fn totals(&self) -> Vec<Totals<'_>> {
+        let mut pieces = Vec::new();
+        let mut filling: Vec<Totals<'_>> = self.periods.iter().map(Period::first_piece).collect();
+        for line in &self.lines {
+            let piece = &mut filling[line.period];
+            if piece.clean.len() == CUSTOMERS_PER_PIECE {
+                let next = Totals { times: piece.times, arrivals: piece.arrivals, ..Totals::default() };
+                pieces.push(std::mem::replace(piece, next));
+            }
+            piece.clean.push((Some(&self.names[line.name.clone()]), line.clean));
+        }
+        pieces.append(&mut filling);
+        pieces
+    }
+
+    pub fn clear(&mut self) {
+        self.periods.clear();
+        self.by_start.clear();
+        self.lines.clear();
+        self.names.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.periods.is_empty()
+    }
+}
+
+impl Period {
+    fn first_piece(&self) -> Totals<'_> {
+        Totals {
+            versions: self.versions.iter().map(|version| &**version).collect(),
+            clean: (self.anonymous.records > 0).then_some((None, self.anonymous)).into_iter().collect(),
+            ..self.totals.clone()
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! The entries of the tallies topic: all that the ledger knows.
+//!
+//! Several workers' transactions interleave in the topic, so each entry makes sense alone. The order of
+//! fields and variants is a stored format.
+
+use std::ops::{Add, AddAssign, Neg, Range, Sub};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::stage::{MAX_STORED_BYTES, Outbox, Stream};
+use super::{Amount, Code, Decision, EventId, Record, Sketch, Source, Time, stored};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Entry<'a> {
+    /// Records that now await a resolution. [`Entry::Totals`] does not count them.
+    Quarantined(#[serde(borrow)] Vec<Quarantined<'a>>),
+    Totals {
+        /// Where the transaction's clean records lie, by partition.
+        offsets: Vec<(i32, Range<i64>)>,
+        periods: Vec<Totals<'a>>,
+    },
+    Resolved(Vec<Resolved>),
+    /// How often each rule was broken by quarantined records.
+    Violations(Vec<(&'a str, Code, u64)>),
+    Samples(Vec<Sample<'a>>),
+    /// All that reached these shards up to their clocks has been tallied.
+    Clocks {
+        shards: u32,
+        clocks: Vec<(u32, Time)>,
+    },
+    ControlTotal(ControlTotal),
+    Gap(Gap),
+    Decision(Decision),
+}
+
+impl<'a> Entry<'a> {
+    pub fn send(&self, out: &mut impl Outbox) {
+        out.send(Stream::Tallies, Some(0), &Record::of(&stored::encode(self)));
+    }
+
+    /// Sends `items` in as few entries as the size limit allows, and none if there are none.
+    pub fn send_all<T: Serialize>(
+        items: impl IntoIterator<Item = T>,
+        entry_of: impl Fn(Vec<T>) -> Entry<'a>,
+        out: &mut impl Outbox,
+    ) {
+        const LENGTH_AND_VERSION: usize = 8;
+        let room =
+            MAX_STORED_BYTES.saturating_sub(size_of_stored(&entry_of(Vec::new())) + LENGTH_AND_VERSION);
+        let (mut batch, mut used) = (Vec::new(), 0);
+        for item in items {
+            let size = size_of_stored(&item);
+            if used + size > room && !batch.is_empty() {
+                entry_of(std::mem::take(&mut batch)).send(out);
+                used = 0;
+            }
+            used += size;
+            batch.push(item);
+        }
+        if !batch.is_empty() {
+            entry_of(batch).send(out);
+        }
+    }
+}
+
+fn size_of_stored(value: &impl Serialize) -> usize {
+    postcard::experimental::serialized_size(value).expect("stored types have known lengths")
+}
+
+/// Records, and the sum of their measure. A difference may be negative.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Count {
+    pub records: i64,
+    pub measure: Amount,
+}
+
+impl Count {
+    pub const ZERO: Count = Count { records: 0, measure: Amount::ZERO };
+
+    pub fn one(measure: Amount) -> Count {
+        Count { records: 1, measure }
+    }
+}
+
+impl Add for Count {
+    type Output = Count;
+
+    fn add(self, other: Count) -> Count {
+        Count { records: self.records.saturating_add(other.records), measure: self.measure + other.measure }
+    }
+}
+
+impl Neg for Count {
+    type Output = Count;
+
+    fn neg(self) -> Count {
+        Count { records: self.records.saturating_neg(), measure: -self.measure }
+    }
+}
+
+impl Sub for Count {
+    type Output = Count;
+
+    fn sub(self, other: Count) -> Count {
+        self + -other
+    }
+}
+
+impl AddAssign for Count {
+    fn add_assign(&mut self, other: Count) {
+        *self = *self + other;
+    }
+}
+
+impl std::iter::Sum for Count {
+    fn sum<I: Iterator<Item = Count>>(counts: I) -> Count {
+        counts.fold(Count::ZERO, Add::add)
+    }
+}
+
+/// The earliest and the latest of some times. Empty by default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    pub first: Time,
+    pub last: Time,
+}
+
+impl Default for Extent {
+    fn default() -> Extent {
+        Extent { first: Time::MAX, last: Time::MIN }
+    }
+}
+
+impl Extent {
+    pub fn include(&mut self, time: Time) {
+        self.merge(Extent { first: time, last: time });
+    }
+
+    pub fn merge(&mut self, other: Extent) {
+        self.first = self.first.min(other.first);
+        self.last = self.last.max(other.last);
+    }
+}
+
+/// Whether `time` can be a real event's, seen from `now`. Times in the wrong unit cannot.
+pub fn is_plausible(time: Time, now: Time) -> bool {
+    const DAY: Duration = Duration::from_secs(86_400);
+    (now - DAY * 3653..=now + DAY * 31).contains(&time)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quarantined<'a> {
+    pub source: Source,
+    /// `None` if no resend can resolve the record.
+    pub id: Option<EventId>,
+    /// `None` if it is unreadable or cannot be believed.
+    pub event_time: Option<Time>,
+    pub arrival: Time,
+    pub measure: Amount,
+    pub customer: Option<&'a str>,
+    /// With `code`, the violation that it is filed under.
+    pub rule: &'a str,
+    pub code: Code,
+    pub version: &'a str,
+}
+
+/// What some records add to one period.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals<'a> {
+    /// The times that the records are booked at.
+    pub times: Extent,
+    /// When the clean ones arrived, replays apart.
+    pub arrivals: Extent,
+    #[serde(borrow)]
+    pub versions: Vec<&'a str>,
+    /// By customer.
+    pub clean: Vec<(Option<&'a str>, Count)>,
+    pub duplicate: Count,
+    /// Replays that were quarantined again.
+    pub quarantined: Count,
+    /// Those of any verdict that came from the replay topic.
+    pub replayed: Count,
+    /// Clean records that are booked at their arrival, as their event time cannot be believed.
+    pub misdated: Count,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Resolved {
+    /// A replay of this record passed, or found that its event had.
+    Replayed(Source),
+    /// A record with this id has passed.
+    Settled(EventId),
+}
+
+/// What some records tell of one objective.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample<'a> {
+    pub objective: &'a str,
+    /// Their arrival, rounded down to the objective's step.
+    pub at: Time,
+    pub reading: Reading,
+}
+
+/// Each kind of objective uses some of these.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub records: u64,
+    /// Those that count against the objective.
+    pub flagged: u64,
+    pub sum: f64,
+    pub newest_event: Option<Time>,
+    pub sketch: Sketch,
+}
+
+impl Reading {
+    pub fn merge(&mut self, other: &Reading) {
+        self.records += other.records;
+        self.flagged += other.flagged;
+        self.sum += other.sum;
+        self.newest_event = self.newest_event.max(other.newest_event);
+        self.sketch.merge(&other.sketch);
+    }
+}
+
+/// What one producer says it sent for a period. It replaces that producer's earlier report.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ControlTotal {
+    pub producer: String,
+    pub start: Time,
+    pub count: Count,
+}
+
+/// Input that retention deleted unread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The first record that is gone.
+    pub lost: Source,
+    pub resume_at: i64,
+    /// The partition's last mark, or [`Time::MIN`]. The lost records arrived after it.
+    pub last_mark: Time,
+    pub accepted: Time,
+}
