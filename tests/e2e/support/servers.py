@@ -25,19 +25,26 @@ _SMALL_AND_PROMPT = {
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
 }
 
+# Everything is allowed until a test adds an ACL, which is how it makes one topic refuse writes.
+_OPEN_AUTHORIZER = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "allow.everyone.if.no.acl.found": "true",
+}
+
 
 def new_cluster_id() -> str:
     return base64.b32encode(uuid.uuid4().bytes).decode()[:21] + "A"
 
 
-def node_settings(node: int, port: int, controllers: Mapping[int, int], brokers: int = 1) -> dict[str, str]:
-    """A node of a cluster whose quorum is `controllers`, a map from node id to port."""
-    listeners = f"PLAINTEXT://{HOST}:{port}"
-    votes = node in controllers
-    return _SMALL_AND_PROMPT | {
+def node_settings(node: int, port: int, controllers: Mapping[int, int]) -> dict[str, str]:
+    """`controllers` maps the id of every node in the cluster to its controller's port."""
+    brokers = len(controllers)
+    return {
+        **_SMALL_AND_PROMPT,
+        **_OPEN_AUTHORIZER,
         "node.id": str(node),
-        "process.roles": "broker,controller" if votes else "broker",
-        "listeners": f"{listeners},CONTROLLER://{HOST}:{controllers[node]}" if votes else listeners,
+        "process.roles": "broker,controller",
+        "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{HOST}:{controllers[node]}",
         "controller.listener.names": "CONTROLLER",
         "controller.quorum.voters": ",".join(f"{voter}@{HOST}:{at}" for voter, at in controllers.items()),
         "offsets.topic.replication.factor": str(brokers),

@@ -1,0 +1,56 @@
+"""A Kafka cluster that belongs to one test, which may therefore break it."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from .kafka import Kafka
+from .processes import HOST, HOUR, free_port, wait_for
+from .servers import KafkaNode, new_cluster_id, node_settings
+
+_QUICK_FAILOVER = {
+    "broker.heartbeat.interval.ms": "500",
+    "broker.session.timeout.ms": "4000",
+    "leader.imbalance.check.interval.seconds": "5",
+    "replica.lag.time.max.ms": "10000",
+}
+
+
+class Cluster:
+    def __init__(self, folder: Path, size: int) -> None:
+        self.ports = {node: free_port() for node in range(1, size + 1)}
+        controllers = {node: free_port() for node in self.ports}
+        self.settings = {
+            node: node_settings(node, port, controllers) | _QUICK_FAILOVER for node, port in self.ports.items()
+        }
+        self.nodes: dict[int, KafkaNode] = {}
+        self._folder = folder
+
+    @contextmanager
+    def running(self, jvm: Sequence[str] = ()) -> Iterator[Kafka]:
+        cluster_id = new_cluster_id()
+        try:
+            for node, settings in self.settings.items():
+                server = KafkaNode(self._folder / f"kafka-{node}", settings, jvm)
+                server.format(cluster_id)
+                server.start(6 * HOUR)
+                self.nodes[node] = server
+            for server in self.nodes.values():
+                server.await_ready()
+            yield Kafka(",".join(f"{HOST}:{port}" for port in self.ports.values()), replication=len(self.nodes))
+        finally:
+            for node, server in self.nodes.items():
+                server.kill()
+                shutil.rmtree(self._folder / f"kafka-{node}" / "data")
+
+    def revive(self, node: int, kafka: Kafka) -> None:
+        """Starts a killed node, and waits until the loss of another would lose no data."""
+        self.nodes[node].start(6 * HOUR)
+        self.nodes[node].await_ready()
+
+        def in_sync() -> bool:
+            topics = kafka.admin.list_topics(timeout=60).topics.values()
+            return all(len(p.isrs) == len(p.replicas) for topic in topics for p in topic.partitions.values())
+
+        wait_for(in_sync, "all replicas to be in sync", timeout=240, interval=0.5)

@@ -1,0 +1,53 @@
+"""The real registry behind a proxy that fails, asks for credentials or answers differently on demand."""
+
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+from .web import Request, Response, WebServer
+
+UNKNOWN_SCHEMA = Response.json({"error_code": 40403, "message": "Schema not found"}, 404)
+UNAUTHORIZED = Response.json({"error_code": 401, "message": "Unauthorized"}, 401)
+
+
+class RegistryProxy(WebServer):
+    def __init__(self, upstream: str, tls: ssl.SSLContext | None = None) -> None:
+        #: The `Authorization` header that every request must carry.
+        self.authorization: str | None = None
+        #: Paths that are served from another path, for features that the real registry lacks.
+        self.aliases: dict[str, str] = {}
+        #: Paths that are found only with `deleted=true`, as Confluent's registry treats soft-deleted versions.
+        self.soft_deleted: set[str] = set()
+        #: Requests that were answered by `failing`.
+        self.failed = 0
+        self._failure: list[Response | None] = []
+        self._upstream = urlsplit(upstream)
+        super().__init__(self._answer, tls)
+
+    @contextmanager
+    def failing(self, response: Response | None = None) -> Iterator[None]:
+        """Gives every request this response or, without one, hangs up."""
+        self._failure = [response]
+        try:
+            yield
+        finally:
+            self._failure = []
+
+    def _answer(self, request: Request) -> Response | None:
+        if failure := self._failure:
+            self.failed += 1
+            return failure[0]
+        if self.authorization and request.headers["Authorization"] != self.authorization:
+            return UNAUTHORIZED
+        path, _, query = request.path.partition("?")
+        if path in self.soft_deleted and "deleted=true" not in query:
+            return Response.json({"error_code": 40402, "message": "Version not found"}, 404)
+        connection = HTTPConnection(self._upstream.netloc, timeout=60)
+        try:
+            connection.request("GET", f"{self._upstream.path}{self.aliases.get(path, path)}?{query}")
+            response = connection.getresponse()
+            return Response(response.status, response.read(), response.headers["Content-Type"])
+        finally:
+            connection.close()
