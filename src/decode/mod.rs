@@ -1,6 +1,23 @@
 //! From a record's bytes to the fields that the contract reads.
+//!
+//! [`frame`] finds the writer schema's key, [`Schemas`] resolves it, and a [`Decoder`] walks the body
+//! once. The walk checks all of the body and keeps only what the contract declares.
 
+mod avro;
+mod cloudevents;
+mod decoder;
+mod fault;
 mod fields;
+mod framing;
+mod json;
+mod json_schema;
+mod render;
+mod schema;
+mod shape;
 mod tape;
 
+pub use decoder::Decoder;
 pub use fields::{Entries, Fields, Items, Value};
+pub use framing::{Format, Frame, SchemaKey, frame};
+pub use render::render;
+pub use schema::{FixedSchemas, NoSchema, Schemas, WriterSchema};

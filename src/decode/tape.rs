@@ -2,7 +2,22 @@
 
 use std::ops::Range;
 
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::fault::{Fault, malformed, too_large};
+use super::shape::ObjectShape;
 use crate::model::Number;
+
+/// A record may stand for this many values, and [`VALUES_PER_BYTE`] more for each of its bytes. Avro's
+/// nulls and a contract's absent fields take no bytes, so size alone bounds neither time nor memory.
+const FREE_VALUES: usize = 100_000;
+const VALUES_PER_BYTE: usize = 4;
+
+/// Text that comes from the schema counts as one value for this many bytes.
+const BYTES_PER_VALUE: usize = 8;
+
+/// Keeps every position on the tape within 32 bits.
+const MAX_BYTES: usize = 100 << 20;
 
 /// A run of the tape's nodes, text or bytes.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +27,11 @@ pub struct Span {
 }
 
 impl Span {
+    #[inline]
+    fn new(start: usize, end: usize) -> Span {
+        Span { start: start as u32, end: end as u32 }
+    }
+
     #[inline]
     fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
@@ -36,14 +56,171 @@ pub enum Node {
     Array(Span),
 }
 
+/// Where the contents of an open object, array or map begin.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pending: usize,
+    keys: usize,
+}
+
 #[derive(Debug, Default)]
 pub struct Tape {
     nodes: Vec<Node>,
     numbers: Vec<Number>,
     text: String,
     bytes: Vec<u8>,
+    /// The contents of open containers. They move to `nodes` on closing, and so lie side by side.
+    pending: Vec<Node>,
+    /// Hashes of the open containers' keys, apart from those that have a slot.
+    keys: Vec<u64>,
+    /// How many more values the record may have.
+    budget: usize,
 }
 
+/// Writing.
+impl Tape {
+    /// Starts on a record of `size` bytes.
+    #[inline]
+    pub fn reset(&mut self, size: usize) -> Result<(), Fault> {
+        if size > MAX_BYTES {
+            return Err(too_large("the record is larger than 100 MiB"));
+        }
+        self.nodes.clear();
+        self.numbers.clear();
+        self.text.clear();
+        self.bytes.clear();
+        self.pending.clear();
+        self.keys.clear();
+        self.budget = FREE_VALUES + VALUES_PER_BYTE * size;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn spend(&mut self, values: usize) -> Result<(), Fault> {
+        self.budget = self.budget.checked_sub(values).ok_or_else(too_many_values)?;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn number(&mut self, number: Number) -> Node {
+        self.numbers.push(number);
+        Node::Number(self.numbers.len() as u32 - 1)
+    }
+
+    #[inline]
+    pub fn text(&mut self, text: &str) -> Node {
+        let start = self.text.len();
+        self.text.push_str(text);
+        Node::Text(Span::new(start, self.text.len()))
+    }
+
+    /// Text from the writer's schema, which a few bytes of the record can repeat at length.
+    pub fn symbol(&mut self, text: &str) -> Result<Node, Fault> {
+        self.spend(text.len() / BYTES_PER_VALUE)?;
+        Ok(self.text(text))
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) -> Node {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        Node::Bytes(Span::new(start, self.bytes.len()))
+    }
+
+    #[inline]
+    pub fn mark(&self) -> Mark {
+        Mark { pending: self.pending.len(), keys: self.keys.len() }
+    }
+
+    /// Adds an item, a key, a key's value or an undeclared name to the innermost open container.
+    #[inline]
+    pub fn push(&mut self, node: Node) {
+        self.pending.push(node);
+    }
+
+    /// Makes a slot for each of the object's members, all absent, and one for its undeclared names.
+    #[inline]
+    pub fn open_object(&mut self, shape: &ObjectShape) -> Result<Span, Fault> {
+        let (start, count) = (self.nodes.len(), shape.members.len() + 1);
+        self.spend(count)?;
+        self.nodes.resize(start + count, Node::Absent);
+        Ok(Span::new(start, start + count))
+    }
+
+    #[inline]
+    pub fn set(&mut self, slots: Span, slot: usize, node: Node) {
+        self.nodes[slots.start as usize + slot] = node;
+    }
+
+    /// Fills a slot that the record may name twice.
+    #[inline]
+    pub fn set_once(
+        &mut self,
+        slots: Span,
+        shape: &ObjectShape,
+        slot: usize,
+        node: Node,
+    ) -> Result<(), Fault> {
+        match std::mem::replace(&mut self.nodes[slots.start as usize + slot], node) {
+            Node::Absent => Ok(()),
+            _ => Err(malformed(format!("the field {:?} is given twice", shape.members[slot].name))),
+        }
+    }
+
+    #[inline]
+    pub fn note_key(&mut self, key: &[u8]) {
+        self.keys.push(xxh3_64(key));
+    }
+
+    /// Takes a key for which the object has no slot.
+    #[inline]
+    pub fn note_undeclared(&mut self, shape: &ObjectShape, key: &str) {
+        self.note_key(key.as_bytes());
+        if shape.strict {
+            let name = self.text(key);
+            self.push(name);
+        }
+    }
+
+    /// Consumers disagree on which of two values for one key counts, so no verdict could hold for all.
+    #[inline]
+    pub fn close_keys(&mut self, mark: Mark) -> Result<(), Fault> {
+        let keys = &mut self.keys[mark.keys..];
+        keys.sort_unstable();
+        if keys.windows(2).any(|pair| pair[0] == pair[1]) {
+            return Err(malformed("a key is given twice in one object or map"));
+        }
+        self.keys.truncate(mark.keys);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn close_object(&mut self, slots: Span, mark: Mark) -> Result<Node, Fault> {
+        self.close_keys(mark)?;
+        if self.pending.len() > mark.pending {
+            self.nodes[slots.end as usize - 1] = self.close_array(mark);
+        }
+        Ok(Node::Object(slots))
+    }
+
+    pub fn close_array(&mut self, mark: Mark) -> Node {
+        Node::Array(self.settle(mark))
+    }
+
+    pub fn close_map(&mut self, mark: Mark) -> Result<Node, Fault> {
+        self.close_keys(mark)?;
+        let (entries, _) = self.pending[mark.pending..].as_chunks_mut::<2>();
+        entries.sort_unstable_by_key(|[key, _]| name_in(&self.text, *key));
+        Ok(Node::Map(self.settle(mark)))
+    }
+
+    fn settle(&mut self, mark: Mark) -> Span {
+        let start = self.nodes.len();
+        self.nodes.extend(self.pending.drain(mark.pending..));
+        Span::new(start, self.nodes.len())
+    }
+}
+
+/// Reading.
 impl Tape {
     #[inline]
     pub fn nodes_at(&self, span: Span) -> &[Node] {
@@ -64,10 +241,20 @@ impl Tape {
         &self.bytes[span.range()]
     }
 
+    /// The text of a key, or nothing for a node of another kind.
     pub fn name_of(&self, key: Node) -> &str {
-        match key {
-            Node::Text(span) => self.text_at(span),
-            _ => "",
-        }
+        name_in(&self.text, key)
     }
+}
+
+fn name_in(text: &str, key: Node) -> &str {
+    match key {
+        Node::Text(span) => &text[span.range()],
+        _ => "",
+    }
+}
+
+#[cold]
+fn too_many_values() -> Fault {
+    too_large(format!("the record stands for more than {FREE_VALUES} values and {VALUES_PER_BYTE} a byte"))
 }

@@ -1,1 +1,12 @@
-//! The schema registry client.
+//! Schema registries with Confluent's API.
+
+mod cache;
+mod client;
+mod connection;
+mod embedded;
+mod settings;
+
+pub use cache::SchemaCache;
+pub use client::{Client, RegisteredSchema, RegistryError, SchemaType};
+pub use embedded::EmbeddedRegistry;
+pub use settings::RegistrySettings;

@@ -1,0 +1,10 @@
+//! Avro's binary encoding, read with the writer's schema and matched to the contract by name.
+
+mod input;
+mod plan;
+mod schema;
+mod walker;
+
+pub use plan::Plan;
+pub use schema::Schema;
+pub use walker::{datum_length, read};

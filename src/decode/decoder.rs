@@ -1,0 +1,177 @@
+//! Decodes records for one version of a contract.
+
+use hashbrown::HashMap;
+
+use super::avro::{self, Plan};
+use super::cloudevents::{self, CloudEvents};
+use super::fault::{Fault, malformed};
+use super::schema::Language;
+use super::shape::{Shape, Shapes};
+use super::tape::{Node, Span, Tape};
+use super::{Fields, WriterSchema, json};
+use crate::contract::{Check, Contract, Envelope, Field, Kind, Origin};
+use crate::model::{Number, Record, Violation};
+
+/// Plans are quick to make again, so all are dropped when there are this many.
+const MAX_PLANS: usize = 1024;
+
+/// Each worker has its own, since the fields of the last record live in it.
+#[derive(Debug)]
+pub struct Decoder {
+    shape: Shape,
+    cloud_events: Option<CloudEvents>,
+    outside: Vec<OutsideField>,
+    /// By the writer schema's serial.
+    plans: HashMap<u64, Plan>,
+    tape: Tape,
+    scratch: String,
+}
+
+impl Decoder {
+    pub fn new(contract: &Contract) -> Decoder {
+        let strict = contract.all_rules().any(|rule| rule.check == Check::Declared);
+        Decoder::of_fields(&contract.fields, contract.envelope, strict)
+    }
+
+    pub(super) fn of_fields(fields: &[Field], envelope: Envelope, strict: bool) -> Decoder {
+        let mut shapes = Shapes::new(strict);
+        let root = shapes.of_fields(fields);
+        Decoder {
+            cloud_events: (envelope == Envelope::CloudEvents)
+                .then(|| CloudEvents::new(fields, &root, &mut shapes)),
+            shape: Shape::Object(root),
+            outside: fields
+                .iter()
+                .enumerate()
+                .filter_map(|(slot, field)| OutsideField::new(slot, field))
+                .collect(),
+            plans: HashMap::new(),
+            tape: Tape::default(),
+            scratch: String::new(),
+        }
+    }
+
+    /// Reads `body`, the record's value without its framing. With no `schema` it is plain JSON.
+    #[inline]
+    pub fn decode(
+        &mut self,
+        record: &Record<'_>,
+        body: &[u8],
+        schema: Option<&WriterSchema>,
+    ) -> Result<Fields<'_>, Violation> {
+        let slots = self.fill(record, body, schema).map_err(|fault| *fault)?;
+        Ok(Fields::new(slots, &self.tape))
+    }
+
+    fn fill(
+        &mut self,
+        record: &Record<'_>,
+        body: &[u8],
+        schema: Option<&WriterSchema>,
+    ) -> Result<Span, Fault> {
+        self.tape.reset(record.size().max(body.len()))?;
+        let structured = self.cloud_events.is_some() && cloudevents::is_structured(record.headers);
+        let slots = match self.read(body, schema, structured)? {
+            Node::Object(slots) => slots,
+            other => return Err(not_an_object(other)),
+        };
+        let slots = match &self.cloud_events {
+            Some(events) if structured => events.open(slots, &mut self.tape, &mut self.scratch)?,
+            Some(events) => events.check_headers(record.headers).map(|()| slots)?,
+            None => slots,
+        };
+        for field in self.outside.iter().filter(|field| !(structured && field.is_attribute)) {
+            let node = field.read(record, &mut self.tape);
+            self.tape.set(slots, field.slot, node);
+        }
+        Ok(slots)
+    }
+
+    #[inline]
+    fn read(&mut self, body: &[u8], schema: Option<&WriterSchema>, structured: bool) -> Result<Node, Fault> {
+        let event = self.cloud_events.as_ref().map(|events| &events.shape);
+        let shape = event.filter(|_| structured).unwrap_or(&self.shape);
+        let Some(schema) = schema else { return json::read(body, shape, &mut self.tape, &mut self.scratch) };
+        match &schema.language {
+            Language::Avro(types) => {
+                if self.plans.len() == MAX_PLANS {
+                    self.plans.clear();
+                }
+                let plan = self.plans.entry(schema.serial);
+                let plan = plan.or_insert_with(|| Plan::new(types, event.into_iter().chain([&self.shape])));
+                avro::read(body, types, plan, shape, &mut self.tape)
+            }
+            Language::Json(validator) => {
+                // Our reader goes first, as it enforces the limits.
+                let node = json::read(body, shape, &mut self.tape, &mut self.scratch)?;
+                validator.validate(body).map(|()| node)
+            }
+        }
+    }
+}
+
+#[cold]
+fn not_an_object(node: Node) -> Fault {
+    let found = match node {
+        Node::Null => "null",
+        Node::Array(_) => "an array",
+        Node::Text(_) => "a string",
+        Node::Number(_) => "a number",
+        _ => "a single value",
+    };
+    malformed(format!("the value is {found}, not an object or record with fields"))
+}
+
+/// A field that is the key or a header.
+#[derive(Debug)]
+struct OutsideField {
+    slot: usize,
+    /// `None` for the key.
+    header: Option<String>,
+    is_attribute: bool,
+    reading: Reading,
+}
+
+/// Keys and headers have no types, so the field's type says how to read them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reading {
+    Bytes,
+    Text,
+    Number,
+    Boolean,
+}
+
+impl OutsideField {
+    fn new(slot: usize, field: &Field) -> Option<OutsideField> {
+        let header = match field.origin {
+            Origin::Value => return None,
+            Origin::Key => None,
+            Origin::Header => Some(field.physical_name.clone()),
+            Origin::Attribute => Some(cloudevents::header_of(&field.physical_name)),
+        };
+        let is_attribute = field.origin == Origin::Attribute;
+        let reading = match field.kind {
+            Kind::Any if !is_attribute => Reading::Bytes,
+            Kind::Integer | Kind::Number => Reading::Number,
+            Kind::Boolean => Reading::Boolean,
+            _ if field.time_unit.is_some() => Reading::Number,
+            _ => Reading::Text,
+        };
+        Some(OutsideField { slot, header, is_attribute, reading })
+    }
+
+    fn read(&self, record: &Record<'_>, tape: &mut Tape) -> Node {
+        let bytes = self.header.as_ref().map_or(record.key, |name| record.headers.last(name));
+        let Some(bytes) = bytes else { return Node::Absent };
+        if self.reading == Reading::Number
+            && let Ok(number) = Number::parse(bytes)
+        {
+            return tape.number(number);
+        }
+        match (self.reading, str::from_utf8(bytes)) {
+            (Reading::Bytes, _) | (_, Err(_)) => tape.bytes(bytes),
+            (Reading::Boolean, Ok(text @ ("true" | "false"))) => Node::Bool(text == "true"),
+            (_, Ok(text)) => tape.text(text),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Where a record names its writer's schema, and where its body begins.
+
+use std::fmt;
+
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::model::{Code, Headers, Violation};
+
+const SCHEMA_HEADER: &str = "__value_schema_id";
+
+/// How a gate's values are written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    /// Registry-framed if the header or the first byte says so, else plain JSON.
+    #[default]
+    Auto,
+    Json,
+    Registry,
+}
+
+/// What a schema is called in the registry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SchemaKey {
+    Id(u32),
+    Guid(Uuid),
+}
+
+impl fmt::Display for SchemaKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            SchemaKey::Id(id) => write!(f, "schema {id}"),
+            SchemaKey::Guid(guid) => write!(f, "schema {guid}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame<'a> {
+    /// `None` for plain JSON.
+    pub schema: Option<SchemaKey>,
+    pub body: &'a [u8],
+}
+
+#[inline]
+pub fn frame<'a>(format: Format, value: &'a [u8], headers: Headers<'_>) -> Result<Frame<'a>, Violation> {
+    if format != Format::Json
+        && let Some(header) = headers.last(SCHEMA_HEADER)
+    {
+        return match split_key(header)? {
+            // Bytes after the key are Protobuf's message indexes, and its schema gets a clearer verdict.
+            Some((key, _)) => Ok(Frame { schema: Some(key), body: value }),
+            None => Err(misframed(format!("the header {SCHEMA_HEADER} holds no schema id or GUID"))),
+        };
+    }
+    match (format, value) {
+        (_, []) => Err(misframed("the value is empty")),
+        (Format::Json, [0 | 1, ..]) => Err(misframed("the value is registry-framed, but the format is json")),
+        (Format::Registry, [2..=0xff, ..]) => {
+            Err(misframed("the value names no schema, but the format is registry"))
+        }
+        (_, [2..=0xff, ..]) => Ok(Frame { schema: None, body: value }),
+        _ => match split_key(value)? {
+            Some((key, body)) => Ok(Frame { schema: Some(key), body }),
+            None => Err(misframed("the value ends inside its schema id")),
+        },
+    }
+}
+
+#[inline]
+fn split_key(bytes: &[u8]) -> Result<Option<(SchemaKey, &[u8])>, Violation> {
+    match bytes {
+        [0, 0, 0, 0, 0, _, _, _, _, ..] => Err(long_id()),
+        [0, 0x80..=0xff, _, _, _, ..] => {
+            Err(misframed("the schema id is negative; is this Avro without framing?"))
+        }
+        [0, rest @ ..] => {
+            Ok(rest.split_first_chunk().map(|(id, body)| (SchemaKey::Id(u32::from_be_bytes(*id)), body)))
+        }
+        [1, rest @ ..] => {
+            Ok(rest.split_first_chunk().map(|(guid, body)| (SchemaKey::Guid(Uuid::from_bytes(*guid)), body)))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Registries count from 1, and the first half of an 8-byte id reads as 0.
+#[cold]
+fn long_id() -> Violation {
+    let message = "the schema id is 0, as when Apicurio 2 writes an 8-byte id; \
+                   set apicurio.registry.as-confluent=true on the producer";
+    Violation::of_record(Code::UnknownSchema, "record.schema", message)
+}
+
+#[cold]
+fn misframed(message: impl Into<String>) -> Violation {
+    Violation::of_record(Code::Malformed, "record.framing", message)
+}

@@ -1,0 +1,74 @@
+//! Validation against the writer's JSON Schema, which Java's serializer leaves out by default.
+
+use std::error::Error;
+
+use jsonschema::json::JsonText;
+use jsonschema::{Draft, Retrieve, Uri, Validator};
+use serde_json::Value;
+
+use super::fault::{Fault, malformed};
+use crate::model::{Code, Violation};
+
+const MAX_PLACE_CHARS: usize = 200;
+
+#[derive(Debug)]
+pub struct JsonSchema {
+    validator: Validator<JsonText>,
+    pub names: Vec<String>,
+}
+
+impl JsonSchema {
+    pub fn parse(text: &str, references: &[(String, String)]) -> Result<JsonSchema, String> {
+        let read =
+            |text| serde_json::from_str::<Value>(text).map_err(|error| format!("it is not JSON: {error}"));
+        let schema = read(text)?;
+        let documents = references.iter().map(|(name, text)| Ok((name.clone(), read(text)?)));
+        let draft = Some(Draft::Draft7.detect(&schema)).filter(|draft| *draft != Draft::Unknown);
+        let validator = jsonschema::options_for::<JsonText>()
+            .with_draft(draft.unwrap_or(Draft::Draft7))
+            // Serializers disagree on formats, and the drafts leave them optional. The contract judges them.
+            .should_validate_formats(false)
+            .with_retriever(References(documents.collect::<Result<_, String>>()?))
+            .build(&schema)
+            .map_err(|error| error.masked().to_string())?;
+        let names =
+            ["$id", "title"].iter().filter_map(|key| schema[key].as_str()).map(String::from).collect();
+        Ok(JsonSchema { validator, names })
+    }
+
+    pub fn validate(&self, body: &[u8]) -> Result<(), Fault> {
+        let document = JsonText::parse(body)
+            .map_err(|_| malformed("a number is too large for JSON Schema validation"))?;
+        if self.validator.is_valid(document.root()) {
+            return Ok(());
+        }
+        // Only the schema's side is shown: the record's keys can be as sensitive as its values.
+        let place = self.validator.validate(document.root()).err().map(|error| {
+            let missing = match error.kind() {
+                jsonschema::error::ValidationErrorKind::Required { property } => format!(" ({property})"),
+                _ => String::new(),
+            };
+            format!("#{}{missing}", error.schema_path())
+        });
+        let place: String = place.unwrap_or_default().chars().take(MAX_PLACE_CHARS).collect();
+        let message = format!("the value breaks its writer's JSON Schema at {place}");
+        Err(Box::new(Violation::of_record(Code::Malformed, "record.json_schema", message)))
+    }
+}
+
+/// The only source of other documents, so that no `$ref` reaches the network or a file.
+struct References(Vec<(String, Value)>);
+
+impl Retrieve for References {
+    fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn Error + Send + Sync>> {
+        let uri = percent_encoding::percent_decode_str(uri.as_str()).decode_utf8_lossy();
+        // A reference's name is the `$ref` as written, and `uri` is that resolved against a base.
+        let is_meant = |name: &str| {
+            let name = name.trim_start_matches(['.', '/']).trim_end_matches('#');
+            uri.strip_suffix(name).is_some_and(|base| base.is_empty() || base.ends_with('/'))
+        };
+        let named = self.0.iter().filter(|(name, _)| is_meant(name)).max_by_key(|(name, _)| name.len());
+        let found = named.or_else(|| self.0.iter().find(|(_, document)| document["$id"] == *uri));
+        Ok(found.ok_or("it is not among the schema's references in the registry")?.1.clone())
+    }
+}
