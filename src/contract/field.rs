@@ -131,6 +131,67 @@ impl Field {
         self.rules.iter().any(|rule| rule.check == Check::Required)
     }
 
+    /// Whether `path` is this field, or a member of it at any depth.
+    pub fn leads_to(&self, path: &str) -> bool {
+        let is_member = |rest: &str| rest.starts_with('.') && matches!(self.kind, Kind::Object(_));
+        path.strip_prefix(&*self.path).is_some_and(|rest| rest.is_empty() || is_member(rest))
+    }
+
+    /// The default zone as text, unless it is UTC.
+    pub(super) fn zone_name(&self) -> Option<String> {
+        let zone = self.default_zone.as_ref()?;
+        let name =
+            zone.iana_name().map(str::to_owned).or_else(|| Some(zone.to_fixed_offset().ok()?.to_string()));
+        name.filter(|name| !matches!(name.as_str(), "UTC" | "Etc/UTC" | "+00"))
+    }
+
+    pub(super) fn untyped(name: &str, path: Arc<str>, place: &Place) -> Field {
+        Field {
+            name: name.to_owned(),
+            physical_name: name.to_owned(),
+            path,
+            origin: Origin::Value,
+            kind: Kind::Any,
+            sensitive: false,
+            deprecated: false,
+            description: None,
+            unit: None,
+            time_unit: None,
+            time_format: None,
+            default_zone: None,
+            rules: Vec::new(),
+            place: place.clone(),
+        }
+    }
+
+    /// Keeps one `required` rule, the strictest, in front, so that a missing value is one violation.
+    pub(super) fn add_rule(&mut self, rule: Rule) {
+        match self.rules.first_mut() {
+            _ if rule.check != Check::Required => self.rules.push(rule),
+            Some(first) if first.check == Check::Required => {
+                if rule.response.strictness() > first.response.strictness() {
+                    *first = rule;
+                }
+            }
+            _ => self.rules.insert(0, rule),
+        }
+    }
+
+    pub(super) fn visit_mut(fields: &mut [Field], visit: &mut impl FnMut(&mut Field)) {
+        for field in fields {
+            visit(field);
+            match &mut field.kind {
+                Kind::Object(members) => Field::visit_mut(members, visit),
+                Kind::Array(items) => Field::visit_mut(std::slice::from_mut(items), visit),
+                Kind::Map { key, value } => {
+                    Field::visit_mut(std::slice::from_mut(key), visit);
+                    Field::visit_mut(std::slice::from_mut(value), visit);
+                }
+                _ => {}
+            }
+        }
+    }
+
     pub(super) fn collect<'a>(&'a self, all: &mut Vec<&'a Field>) {
         all.push(self);
         self.children().into_iter().for_each(|child| child.collect(all));

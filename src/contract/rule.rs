@@ -132,7 +132,61 @@ impl Check {
     }
 }
 
+impl TextFormat {
+    pub const NAMED: [(&str, TextFormat); 11] = [
+        ("email", TextFormat::Email),
+        ("uuid", TextFormat::Uuid),
+        ("uri", TextFormat::Uri),
+        ("uri-reference", TextFormat::UriReference),
+        ("hostname", TextFormat::Hostname),
+        ("ipv4", TextFormat::Ipv4),
+        ("ipv6", TextFormat::Ipv6),
+        ("byte", TextFormat::Base64),
+        ("date", TextFormat::Date),
+        ("time", TextFormat::Time),
+        ("date-time", TextFormat::DateTime),
+    ];
+
+    pub fn name(self) -> &'static str {
+        TextFormat::NAMED[self as usize].0
+    }
+}
+
+impl Literal {
+    /// The order of two numbers or two moments.
+    pub(super) fn compare(&self, other: &Literal) -> Option<std::cmp::Ordering> {
+        match (self, other) {
+            (Literal::Number(a), Literal::Number(b)) => Some(a.cmp(b)),
+            (Literal::Nanos { nanos: a, .. }, Literal::Nanos { nanos: b, .. }) => Some(a.cmp(b)),
+            _ => None,
+        }
+    }
+
+    /// Text that is equal just when the values are.
+    pub(super) fn canonical(&self) -> String {
+        match self {
+            Literal::Text(text) => format!("'{text}"),
+            Literal::Nanos { nanos, .. } => format!("{nanos}ns"),
+            other => other.to_string(),
+        }
+    }
+
+    pub(super) fn unquoted(&self) -> String {
+        if let Literal::Text(text) = self { text.clone() } else { self.to_string() }
+    }
+}
+
 impl Response {
+    /// Higher for a response that does more about a violation.
+    pub(super) fn strictness(self) -> u8 {
+        match self {
+            Response::Warn => 0,
+            Response::Quarantine => 1,
+            Response::StopAbove { .. } => 2,
+            Response::Stop => 3,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Response::Warn => "warn",

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Contract, Place, Problems};
+use super::{Contract, Origin, Place, Problems};
 
 /// At least one contract, oldest first. They share dedupe state and books, so they agree on the
 /// identity, the event-time field, the measure's unit and the period terms.
@@ -73,17 +73,13 @@ impl Contract {
 
     fn signature(&self, path: &str) -> String {
         let (mut level, mut signature) = (self.fields.iter().collect::<Vec<_>>(), String::new());
-        let leads_there = |field: &&super::Field| {
-            path.strip_prefix(&*field.path)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.') && !field.kind.is_scalar())
-        };
-        while let Some(field) = level.iter().copied().find(leads_there) {
+        while let Some(field) = level.iter().copied().find(|field| field.leads_to(path)) {
             signature += &match field.origin {
-                super::Origin::Value if signature.is_empty() => field.physical_name.clone(),
-                super::Origin::Value => format!(".{}", field.physical_name),
-                super::Origin::Key => "@key".to_owned(),
-                super::Origin::Header => format!("@header.{}", field.physical_name),
-                super::Origin::Attribute => format!("@ce.{}", field.physical_name),
+                Origin::Value if signature.is_empty() => field.physical_name.clone(),
+                Origin::Value => format!(".{}", field.physical_name),
+                Origin::Key => "@key".to_owned(),
+                Origin::Header => format!("@header.{}", field.physical_name),
+                Origin::Attribute => format!("@ce.{}", field.physical_name),
             };
             if &*field.path == path {
                 return format!("{signature} ({})", field.kind.name());

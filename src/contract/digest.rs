@@ -1,0 +1,77 @@
+//! A hash of what a contract enforces.
+//!
+//! Gates store it, so the text that is hashed is a stored format: it does not follow the wording of
+//! messages, and a test pins it.
+
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{Check, Contract, Envelope, Field, Literal, Response, Rule};
+
+/// Indifferent to prose, to the names of rules, and to the order of fields, rules and listed values.
+pub fn of(contract: &Contract) -> u128 {
+    let settings = json!([
+        contract.envelope == Envelope::CloudEvents,
+        contract.allows_tombstones,
+        contract.identity,
+        contract.event_time,
+        contract.dedupe_window,
+        contract.max_future_skew,
+        contract.measure.as_ref().map(|measure| &measure.field),
+        contract.terms.period,
+    ]);
+    let all = json!([
+        settings,
+        sorted(contract.all_fields().into_iter().map(field)),
+        sorted(contract.rules.iter().map(rule)),
+        sorted(contract.references.iter().map(|reference| json!([reference.name, reference.columns]))),
+        sorted(contract.terms.objectives.iter().map(|objective| json!(objective))),
+    ]);
+    xxh3_128(all.to_string().as_bytes())
+}
+
+fn sorted(values: impl Iterator<Item = Value>) -> Value {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by_cached_key(Value::to_string);
+    values.into()
+}
+
+fn field(field: &Field) -> Value {
+    let time =
+        json!([field.time_unit.map(|unit| unit.nanos().to_string()), field.time_format, field.zone_name()]);
+    let rules = sorted(field.rules.iter().map(rule));
+    json!([field.path, field.physical_name, field.origin as u8, field.kind.name(), field.unit, time, rules])
+}
+
+fn rule(rule: &Rule) -> Value {
+    let breaker = match rule.response {
+        Response::StopAbove { ratio, window } => Some((ratio, window)),
+        _ => None,
+    };
+    json!([check(&rule.check), rule.response.name(), breaker])
+}
+
+fn check(check: &Check) -> Value {
+    match check {
+        Check::Required => json!(["required"]),
+        Check::Minimum { limit, exclusive } => json!(["minimum", limit.canonical(), exclusive]),
+        Check::Maximum { limit, exclusive } => json!(["maximum", limit.canonical(), exclusive]),
+        Check::Fits { format, .. } => json!(["fits", format]),
+        Check::MultipleOf(step) => json!(["multipleOf", step.to_string()]),
+        Check::MinLength(length) => json!(["minLength", length]),
+        Check::MaxLength(length) => json!(["maxLength", length]),
+        Check::Pattern(source) => json!(["pattern", source]),
+        Check::Format(format) => json!(["format", format.name()]),
+        Check::OneOf(values) => json!(["oneOf", listed(values)]),
+        Check::NoneOf(values) => json!(["noneOf", listed(values)]),
+        Check::UniqueItems => json!(["uniqueItems"]),
+        Check::Zone(zone) => json!(["zone", *zone as u8]),
+        Check::Declared => json!(["declared"]),
+        Check::Reference { name, fields } => json!(["reference", name, fields]),
+        Check::Expression(source) => json!(["expression", source]),
+    }
+}
+
+fn listed(values: &[Literal]) -> Value {
+    json!(values.iter().map(Literal::canonical).collect::<std::collections::BTreeSet<_>>())
+}

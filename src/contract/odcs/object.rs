@@ -1,0 +1,205 @@
+//! A schema object and the settings in its `weirgate` property.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::keys::{self, Keys};
+use super::literal;
+use super::property::Parent;
+use super::reader::Reader;
+use super::yaml::Node;
+use crate::contract::terms::{PeriodTerms, time_zone};
+use crate::contract::{Check, Contract, Envelope, Field, Kind, Measure, Origin, Response, WriterSchema};
+use crate::model::parse_duration;
+
+const PERIOD: Keys = Keys::binding("`period`", &["length grace timezone per controlTotals"]);
+
+/// The types that a field must have for some use, and their name in a message.
+pub struct Need(&'static str, fn(&Kind) -> bool);
+
+pub const SCALAR: Need = Need("a single value", Kind::is_scalar);
+pub const NUMERIC: Need = Need("an integer or a number", |kind| matches!(kind, Kind::Integer | Kind::Number));
+const DATED: Need = Need("a timestamp or a date", |kind| matches!(kind, Kind::Timestamp | Kind::Date));
+
+impl Reader<'_> {
+    pub fn object(&mut self, node: &Node, contract: &mut Contract) {
+        if !self.mapping(node, &keys::OBJECT) {
+            return;
+        }
+        let settings = self.extension(node, &keys::OBJECT_EXTENSION);
+        contract.object = self.required(node, "name", literal::name).unwrap_or_default();
+        contract.grain = node.text_at("dataGranularityDescription").map(str::to_owned);
+        contract.description = contract.description.take().or(node.text_at("description").map(str::to_owned));
+        self.record_settings(&settings, contract);
+
+        let strict = self.flag(&settings, "strict");
+        contract.fields = self.properties(node, &Parent::record(strict, contract.envelope));
+        if let Some(strict) = settings.get("strict").filter(|_| strict) {
+            contract.rules.push(self.rule(
+                "strict".into(),
+                Check::Declared,
+                Response::Quarantine,
+                &strict.place,
+            ));
+        }
+        self.object_relationships(node, contract);
+        self.object_quality(node, contract);
+
+        self.identity(&settings, contract);
+        self.event_time(&settings, contract);
+        contract.measure =
+            settings.get("measure").and_then(|node| self.field_at(node, contract, NUMERIC)).map(|field| {
+                Measure { unit: contract.field(&field).and_then(|field| field.unit.clone()), field }
+            });
+        contract.terms.period = settings.get("period").and_then(|period| self.period(period, contract));
+        self.listed_objectives(&settings, contract);
+        self.responses(&settings, contract);
+        self.waivers(&settings, contract);
+    }
+
+    fn record_settings(&mut self, settings: &Node, contract: &mut Contract) {
+        let envelopes = [("plain", Envelope::Plain), ("cloudevents", Envelope::CloudEvents)];
+        let tombstones = [("allow", true), ("forbid", false), ("true", true), ("false", false)];
+        contract.envelope = self.choice(settings, "envelope", &envelopes).unwrap_or_default();
+        contract.allows_tombstones = self.choice(settings, "tombstones", &tombstones).unwrap_or(true);
+        contract.end_of_life =
+            self.optional(settings, "endOfLife", literal::instant).or(contract.end_of_life);
+        contract.dedupe_window =
+            self.optional(settings, "dedupeWindow", dedupe_window).unwrap_or(contract.dedupe_window);
+        contract.max_future_skew =
+            self.optional(settings, "maxFutureSkew", parse_duration).unwrap_or(contract.max_future_skew);
+        contract.writer_schemas =
+            self.names_at(settings, "writerSchemas").into_iter().map(writer_schema).collect();
+        for consumer in self.names_at(settings, "consumers") {
+            if !contract.consumers.contains(&consumer) {
+                contract.consumers.push(consumer);
+            }
+        }
+    }
+
+    fn event_time(&mut self, settings: &Node, contract: &mut Contract) {
+        if let Some(node) = settings.get("eventTime") {
+            contract.event_time = self.field_at(node, contract, DATED);
+            if let Some(path) = contract.event_time.clone() {
+                self.require(&path, "is the event time", contract);
+            }
+        } else if contract.envelope == Envelope::CloudEvents {
+            let time = self.part_of_record("@ce.time", settings, contract);
+            contract.event_time =
+                time.filter(|path| contract.field(path).is_some_and(|field| DATED.1(&field.kind)));
+        } else if !contract.identity.is_empty() {
+            let message = "no `eventTime` is named in the `weirgate` property, so the Kafka timestamp stands in, \
+                           and a repeat that is sent after the dedupe window passes";
+            self.problems.warning(&settings.place, message);
+        }
+    }
+
+    fn period(&mut self, node: &Node, contract: &mut Contract) -> Option<PeriodTerms> {
+        self.mapping(node, &PERIOD).then_some(())?;
+        let grace = self.optional(node, "grace", parse_duration).unwrap_or_default();
+        let timezone = self.optional(node, "timezone", zone_name).unwrap_or("UTC".into());
+        let per = node.get("per").and_then(|per| self.field_at(per, contract, SCALAR));
+        let control_totals = match node.text_at("controlTotals").map(literal::boolean) {
+            Some(Ok(wanted)) => wanted.then(Vec::new),
+            _ => node.get("controlTotals").map(|_| self.names_at(node, "controlTotals")),
+        };
+        let length = self.required(node, "length", str::parse)?;
+        Some(PeriodTerms { length, grace, timezone, per: per.as_deref().map(str::to_owned), control_totals })
+    }
+
+    /// The path of the field that `node` names.
+    pub fn field_at(&mut self, node: &Node, contract: &mut Contract, need: Need) -> Option<Arc<str>> {
+        let name = self.value(node, literal::text)?;
+        self.field_named(&name, node, contract, need)
+    }
+
+    /// The path of a field that occurs once in a record. `node` is where it is named.
+    pub fn field_named(
+        &mut self,
+        name: &str,
+        node: &Node,
+        contract: &mut Contract,
+        need: Need,
+    ) -> Option<Arc<str>> {
+        let name: Arc<str> = match name.starts_with('@') && !self.paths.contains(name) {
+            true => self.part_of_record(name, node, contract)?,
+            false => name.into(),
+        };
+        let Some(field) = find_field(contract, &name) else {
+            let known = contract.all_fields().into_iter().map(|field| &*field.path);
+            self.error(node, format!("`{}` has no property `{name}`", contract.object)).suggest(&name, known);
+            return None;
+        };
+        let fault = match field {
+            _ if is_repeated(&field.path) => "is inside an array or a map".to_owned(),
+            Field { kind, .. } if !need.1(kind) => {
+                format!("must be {}, but its type is {}", need.0, kind.name())
+            }
+            _ => return Some(field.path.clone()),
+        };
+        self.error(node, format!("`{name}` {fault}"));
+        None
+    }
+
+    /// Finds or adds the field for `@key`, `@header.NAME` or `@ce.NAME`.
+    pub fn part_of_record(&mut self, name: &str, node: &Node, contract: &mut Contract) -> Option<Arc<str>> {
+        let enveloped = contract.envelope == Envelope::CloudEvents;
+        let (origin, physical_name, kind) = match name.split_once('.') {
+            None if name == "@key" => (Origin::Key, "", Kind::Any),
+            Some(("@header", header)) if !header.is_empty() => (Origin::Header, header, Kind::Any),
+            Some(("@ce", "time")) if enveloped => (Origin::Attribute, "time", Kind::Timestamp),
+            Some(("@ce", attribute)) if enveloped => (Origin::Attribute, attribute, Kind::String),
+            _ => {
+                self.error(
+                    node,
+                    format!(
+                        "`{name}` is not `@key`, `@header.NAME` or, with `envelope: cloudevents`, `@ce.NAME`"
+                    ),
+                );
+                return None;
+            }
+        };
+        let is_same = |field: &&Field| {
+            field.origin == origin && (origin == Origin::Key || field.physical_name == physical_name)
+        };
+        if let Some(declared) = contract.fields.iter().find(is_same) {
+            return Some(declared.path.clone());
+        }
+        let bare = Field::untyped(name, name.into(), &node.place);
+        contract.fields.push(Field { origin, physical_name: physical_name.to_owned(), kind, ..bare });
+        Some(name.into())
+    }
+}
+
+/// Finds a field by its path or physical name, either of which may follow the object's name.
+pub fn find_field<'c>(contract: &'c Contract, name: &str) -> Option<&'c Field> {
+    let short = name.strip_prefix(&contract.object).and_then(|rest| rest.strip_prefix('.'));
+    let physical = |name| contract.fields.iter().find(|field| field.physical_name == name);
+    [name].into_iter().chain(short).find_map(|name| contract.field(name).or(physical(name)))
+}
+
+/// Whether a record can have many values at `path`.
+pub fn is_repeated(path: &str) -> bool {
+    ["[]", "{}", "{key}"].iter().any(|step| path.contains(step))
+}
+
+pub fn zone_name(text: &str) -> Result<String, String> {
+    time_zone(text.trim()).map(|_| text.trim().to_owned())
+}
+
+fn dedupe_window(text: &str) -> Result<Duration, String> {
+    let window = parse_duration(text)?;
+    if window < Duration::from_secs(1) {
+        Err("the dedupe window must be at least 1s".into())
+    } else {
+        Ok(window)
+    }
+}
+
+fn writer_schema(name: String) -> WriterSchema {
+    let is_guid = name.len() == 36 && name.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    match name.parse() {
+        Ok(id) => WriterSchema::Id(id),
+        Err(_) => WriterSchema::Name(if is_guid { name.to_lowercase() } else { name }),
+    }
+}
