@@ -1,7 +1,7 @@
 """Fixtures. A test usually needs only `pipeline`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +31,12 @@ def secured(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SecuredBroker]
         yield broker
 
 
-@pytest.fixture
-def new_pipeline(kafka: Kafka, shared: services.Services, tmp_path: Path) -> Iterator[Callable[..., Pipeline]]:
-    """Takes `partitions`, `shards`, and `on`: a cluster other than the shared one."""
+@contextmanager
+def _pipelines(kafka: Kafka, shared: services.Services, folder: Path) -> Iterator[Callable[..., Pipeline]]:
     with ExitStack() as cleanup:
 
         def make(on: Kafka = kafka, **sizes: Any) -> Pipeline:
-            pipeline = Pipeline(on, shared.registry_url, tmp_path, **sizes)
+            pipeline = Pipeline(on, shared.registry_url, folder, **sizes)
             if on is kafka:
                 cleanup.callback(pipeline.delete_topics)
             cleanup.callback(_show_logs, pipeline)
@@ -45,6 +44,22 @@ def new_pipeline(kafka: Kafka, shared: services.Services, tmp_path: Path) -> Ite
             return pipeline
 
         yield make
+
+
+@pytest.fixture
+def new_pipeline(kafka: Kafka, shared: services.Services, tmp_path: Path) -> Iterator[Callable[..., Pipeline]]:
+    """Takes `partitions`, `shards`, and `on`: a cluster other than the shared one."""
+    with _pipelines(kafka, shared, tmp_path) as make:
+        yield make
+
+
+@pytest.fixture(scope="module")
+def module_pipeline(
+    kafka: Kafka, shared: services.Services, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Pipeline]:
+    """One gate for a module's tests. Mark the module with `pytest.mark.xdist_group`, or each worker has its own."""
+    with _pipelines(kafka, shared, tmp_path_factory.mktemp("module")) as make:
+        yield make()
 
 
 @pytest.fixture

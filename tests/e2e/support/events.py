@@ -67,6 +67,10 @@ def framed(schema_id: int, body: bytes) -> bytes:
     return b"\0" + schema_id.to_bytes(4, "big") + body
 
 
+def schema_id_of(value: bytes) -> int:
+    return int.from_bytes(value[1:5], "big")
+
+
 class Serializers:
     """Confluent's serializers, registering their schemas under subjects that begin with `name`."""
 

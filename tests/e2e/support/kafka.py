@@ -83,6 +83,14 @@ class Kafka:
     def end_offsets(self, topic: str, isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED) -> list[int]:
         return self._offsets(topic, api.OffsetSpec.latest(), isolation)
 
+    def retained(self, topic: str) -> int:
+        """The offsets that have not been trimmed, in all partitions together."""
+        return -sum(self.start_offsets(topic)) + sum(self.end_offsets(topic))
+
+    def delete_before(self, topic: str, partition: int, offset: int) -> None:
+        """As retention would."""
+        finish(self.admin.delete_records([TopicPartition(topic, partition, offset)]))
+
     def has_open_transaction(self, topic: str) -> bool:
         written = self.end_offsets(topic)
         stable = self.end_offsets(topic, IsolationLevel.READ_COMMITTED)
@@ -99,6 +107,11 @@ class Kafka:
 
     def send(self, topic: str, records: Iterable[Record | bytes], **settings: Any) -> list[Record]:
         return send(self.producer(**settings) if settings else self._usual_producer, topic, records)
+
+    def transactional_producer(self, name: str) -> Producer:
+        producer = self.producer(transactional_id=name, transaction_timeout_ms=600_000)
+        producer.init_transactions(_TIMEOUT)
+        return producer
 
     @cached_property
     def _usual_producer(self) -> Producer:
@@ -137,6 +150,16 @@ class Kafka:
     def group(self, name: str) -> Any:
         (description,) = finish(self.admin.describe_consumer_groups([name], request_timeout=_TIMEOUT))
         return description
+
+    def members(self, group: str) -> dict[str, int]:
+        """How many partitions each member has, by client id."""
+        return {member.client_id: len(member.assignment.topic_partitions) for member in self.group(group).members}
+
+    def group_offsets(self, group: str, topic: str) -> list[int]:
+        """Negative for a partition without one."""
+        partitions = [TopicPartition(topic, partition) for partition in range(self.partitions(topic))]
+        (answer,) = finish(self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group, partitions)]))
+        return [found.offset for found in sorted(answer.topic_partitions, key=lambda found: found.partition)]
 
     def set_group_offsets(self, group: str, topic: str, offsets: Iterable[int]) -> None:
         """Kafka allows this only while the group has no members."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from .checker import Audit, audit
+from .checker import CLEAN, Audit, audit
 from .contracts import Contract
 from .events import EXAMPLE, Serializers, good
 from .kafka import Kafka, Record, finish
@@ -114,11 +114,23 @@ class Pipeline:
         result = self.settle()
         return [result.outcome(record) for record in sent]
 
+    def quarantined(self, record: Record | bytes) -> Record:
+        """Sends a bad record and returns its copy in the quarantine topic."""
+        (sent,) = self.send([record])
+        return self.settle().quarantined[sent.source]
+
+    def passed(self, record: Record | bytes) -> Record:
+        """Sends a good record and returns its copy in the clean topic."""
+        (sent,) = self.send([record])
+        if (outcome := self.settle().outcome(sent)) != CLEAN:
+            raise AssertionError(f"{sent.source} is {outcome}")
+        return next(copy for copy in self.read_clean() if (copy.value, copy.timestamp) == (sent.value, sent.timestamp))
+
     def freeze_in_transaction(self, replica: Replica) -> None:
         """Adds load until the replica is caught with records in the clean topic that it has not committed."""
 
         def caught() -> bool:
-            self.send(good(3000))
+            self.send(good(1500))
             deadline = time.monotonic() + 3
             while not self.kafka.has_open_transaction(self.clean) and time.monotonic() < deadline:
                 pass

@@ -100,8 +100,11 @@ class Replica:
         except TimeoutError as error:
             raise TimeoutError(f"{error}; it is {self.metric(name, **labels)}") from None
 
+    def await_above(self, name: str, value: float, **labels: str) -> None:
+        wait_for(lambda: self.metric(name, **labels) > value, f"{name}{labels} to be above {value}")
+
     def await_hold(self, reason: str) -> None:
-        wait_for(lambda: self.metric("holding", reason=reason) > 0, f"a hold for {reason}")
+        self.await_above("holding", 0, reason=reason)
 
     def log(self) -> str:
         return self._log.read_text(errors="replace")

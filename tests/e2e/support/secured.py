@@ -101,6 +101,8 @@ def _sasl_settings(password: str, tokens: TokenServer) -> dict[str, str]:
         "scram-sha-512.sasl.jaas.config": f"{_SECURITY}.scram.ScramLoginModule required;",
         "oauthbearer.sasl.jaas.config": f"{_SECURITY}.oauthbearer.OAuthBearerLoginModule required;",
         "oauthbearer.sasl.server.callback.handler.class": validator,
+        # Makes the broker close a connection whose token has expired.
+        "oauthbearer.connections.max.reauth.ms": "3600000",
         "sasl.oauthbearer.jwks.endpoint.url": tokens.keys_url,
         "sasl.oauthbearer.expected.audience": AUDIENCE,
         "sasl.oauthbearer.expected.issuer": ISSUER,

@@ -1,0 +1,84 @@
+"""The checker that every other test relies on must notice each way of breaking a promise."""
+
+import subprocess
+import sys
+
+import pytest
+
+from support.checker import audit
+from support.events import good
+from support.kafka import Record
+
+FIRST, SECOND = (Record(value, b"k", (("h", b"1"),), 1000, 0, "raw", at) for at, value in enumerate(good(2)))
+
+
+def quarantined(record, verdict="quarantine", violations='[{"code":"range"}]'):
+    ours = {"verdict": verdict, "violations": violations, "source": record.source, "contract": "c@1", "owner": "o"}
+    return record._replace(headers=record.headers + tuple((f"weirgate.{k}", v.encode()) for k, v in ours.items()))
+
+
+@pytest.mark.parametrize(
+    ("clean", "quarantine", "faults"),
+    [
+        ([FIRST, SECOND], [], set()),
+        ([FIRST], [], {"lost"}),
+        ([FIRST, SECOND, SECOND], [], {"twice"}),
+        ([FIRST, SECOND._replace(key=None)], [], {"lost", "altered"}),
+        ([FIRST, SECOND._replace(timestamp=1001)], [], {"lost", "altered"}),
+        ([FIRST, SECOND._replace(headers=())], [], {"lost", "altered"}),
+        ([FIRST], [quarantined(SECOND)], {"misjudged"}),
+        ([FIRST], [quarantined(SECOND, "duplicate", "[]")], {"misjudged"}),
+        ([FIRST], [quarantined(SECOND), quarantined(SECOND)], {"misjudged", "twice"}),
+        ([FIRST, SECOND], [quarantined(SECOND)], {"misjudged", "altered"}),
+    ],
+)
+def test_each_kind_of_fault_is_found(clean, quarantine, faults):
+    assert set(audit([FIRST, SECOND], clean, quarantine, deserves=lambda _: "clean").faults()) == faults
+
+
+#: Copies one partition without transactions, and may die between writing a batch and committing it.
+COPIER = """
+import os, signal, sys
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+bootstrap, source, target, order, fate = sys.argv[1:]
+consumer = Consumer({"bootstrap.servers": bootstrap, "group.id": source, "enable.auto.commit": False,
+                     "auto.offset.reset": "earliest"})
+producer = Producer({"bootstrap.servers": bootstrap})
+consumer.assign([TopicPartition(source, 0)])
+batch = consumer.consume(10, timeout=60)
+
+def write():
+    for m in batch:
+        producer.produce(target, m.value(), timestamp=m.timestamp()[1])
+    producer.flush()
+
+def commit():
+    consumer.commit(asynchronous=False)
+
+first, second = (write, commit) if order == "write-first" else (commit, write)
+first()
+if fate == "killed":
+    os.kill(os.getpid(), signal.SIGKILL)
+second()
+"""
+
+
+@pytest.mark.parametrize(
+    ("order", "fates", "found"),
+    [
+        ("write-first", ["spared", "spared"], {}),
+        ("write-first", ["killed", "spared", "spared"], {"twice": 10}),
+        ("commit-first", ["killed", "spared"], {"lost": 10}),
+    ],
+)
+def test_a_copier_without_transactions_fails_once_it_is_killed(new_pipeline, order, fates, found):
+    pipeline = new_pipeline(partitions=1)
+    pipeline.kafka.create(pipeline.clean)
+    pipeline.send(good(20))
+    for fate in fates:
+        command = [sys.executable, "-c", COPIER, pipeline.kafka.bootstrap, pipeline.input, pipeline.clean, order, fate]
+        assert subprocess.run(command, check=False).returncode == (-9 if fate == "killed" else 0)
+
+    faults = audit(pipeline.read_inputs(), pipeline.read_clean(), []).faults()
+    assert {kind: len(places) for kind, places in faults.items()} == found

@@ -1,0 +1,71 @@
+"""References that change while the gate runs."""
+
+from support.events import event, good, plain
+from support.kafka import Record, send
+from support.pipeline import replace_file
+
+
+def customers_topic(pipeline, grace):
+    topic = f"{pipeline.name}.customers"
+    pipeline.kafka.create(topic, 2, {"cleanup.policy": "compact"})
+    pipeline.gate["references"]["customers"] = {"topic": topic, "grace": grace}
+    return topic
+
+
+def customer(name):
+    return Record(plain({"customer_id": name}), name.encode())
+
+
+def test_a_topic_is_loaded_fully_before_any_verdict_and_tombstones_remove(pipeline):
+    topic = customers_topic(pipeline, "0s")
+    pipeline.kafka.send(topic, [*(customer(f"K{number}") for number in range(20_000)), Record(None, b"K7")])
+    waiting = pipeline.send(plain(event(customer_id=name)) for name in ("K19999", "K19998", "K7"))
+    replica = pipeline.start()
+    assert list(map(pipeline.settle().outcome, waiting)) == ["clean", "clean", "unknown_reference"]
+
+    pipeline.kafka.send(topic, [Record(None, b"K1")])
+    replica.await_metric("reference_keys", 19_998, reference="customers")
+    assert pipeline.judge(*good(1, customer_id="K1"), *good(1, customer_id="K2")) == ["unknown_reference", "clean"]
+
+
+def test_an_event_that_beats_its_customers_record_passes_within_the_grace(pipeline):
+    topic = customers_topic(pipeline, "5m")
+    replica = pipeline.start()
+    pipeline.send(good(3, customer_id="new"))
+    replica.await_hold("reference_grace")
+
+    aborting = pipeline.kafka.transactional_producer(f"{pipeline.name}-crm")
+    aborting.begin_transaction()
+    send(aborting, topic, [customer("never")])
+    aborting.abort_transaction()
+    assert pipeline.published() == 0
+
+    pipeline.kafka.send(topic, [customer("new")])
+    assert pipeline.settle().outcomes() == {"clean": 3}
+    replica.await_metric("reference_keys", 1, reference="customers")
+
+
+def test_a_flood_of_unknown_customers_waits_out_one_grace_not_one_each(pipeline):
+    pipeline.kafka.send(customers_topic(pipeline, "2s"), [customer("C021")])
+    pipeline.start()
+    # One grace for each would take hours.
+    pipeline.send(plain(event(customer_id=f"X{number}" if number % 10 else "C021")) for number in range(5000))
+    assert pipeline.settle().outcomes() == {"clean": 500, "unknown_reference": 4500}
+
+
+def test_a_file_is_reloaded_and_its_loss_is_not_a_records_fault(pipeline):
+    file = pipeline.folder / "customers.csv"
+    pipeline.gate["references"]["customers"]["grace"] = "1s"
+    replica = pipeline.start()
+    assert pipeline.judge(*good(1, customer_id="new"), *good(1)) == ["unknown_reference", "clean"]
+
+    replace_file(file, "customer_id\nnew\n")
+    replica.await_metric("reference_keys", 1, reference="customers")
+    assert pipeline.judge(*good(1, customer_id="new"), *good(1)) == ["clean", "unknown_reference"]
+
+    file.unlink()
+    (unproven,) = pipeline.send(good(1, customer_id="newer"))
+    replica.await_hold("reference")
+    assert pipeline.published() == 4
+    replace_file(file, "customer_id\nnew\nnewer\n")
+    assert pipeline.settle().outcome(unproven) == "clean"

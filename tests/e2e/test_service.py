@@ -1,0 +1,156 @@
+"""The process as an operator meets it: configuration, metrics, health, logs and signals."""
+
+import re
+import subprocess
+
+import pytest
+
+from support.cluster import Cluster
+from support.events import event, good, now, plain
+from support.processes import HOST, free_port
+from support.replica import binary
+
+
+def test_metrics_health_and_logs_tell_what_the_gate_did(pipeline):
+    replica = pipeline.start()
+    first = plain(event(usage_units=100, occurred_at=now(minutes=-10)))
+    pipeline.judge(first, first, plain(event(usage_units=7, unit="x", occurred_at=now(minutes=-10))))
+    pipeline.judge(plain(event(usage_units=20_000_000, occurred_at=now(minutes=-10))))
+
+    replica.await_metric("records_total", 4, gate=pipeline.name)
+    verdicts = ["clean", "duplicate", "quarantine"]
+    assert [replica.metric("records_total", verdict=verdict) for verdict in verdicts] == [2, 1, 1]
+    assert [replica.metric("measure_total", verdict=verdict) for verdict in verdicts] == [20_000_100, 100, 7]
+    assert replica.metric("violations_total", rule="unit.enum", code="enum", response="quarantine") == 1
+    assert replica.metric("violations_total", rule="plausible-size", response="warn") == 1
+    assert replica.metric("contract_info", contract="usage-events", version="1.0.0", owner="metering") == 1
+    assert replica.metric("reference_keys", reference="customers") == 50
+    assert replica.metric("event_age_seconds_sum") / replica.metric("event_age_seconds_count") == pytest.approx(
+        600, abs=120
+    )
+    replica.await_metric("lag_records", 0, stage="screen")
+    replica.await_metric("holding", 0)
+
+    age = replica.metric("newest_clean_event_age_seconds")
+    assert age >= 600
+    replica.await_above("newest_clean_event_age_seconds", age + 1)
+
+    assert [replica.status(path) for path in ("/healthz", "/readyz", "/missing")] == [200, 200, 404]
+    assert replica.request("/metrics", "POST")[0] == 405
+    assert replica.terminate() == 0
+    assert {entry["level"] for entry in replica.log_entries()} <= {"INFO", "WARN"}
+    assert any(pipeline.name in str(entry) for entry in replica.log_entries())
+
+
+def test_sigterm_under_load_leaves_no_transaction_open(pipeline):
+    replica = pipeline.start()
+    pipeline.freeze_in_transaction(replica)
+    pipeline.send(good(3000))
+    replica.process.terminate()
+    replica.thaw()
+    assert replica.terminate() == 0
+
+    for topic in (pipeline.clean, pipeline.own("handover"), pipeline.own("tallies")):
+        assert not pipeline.kafka.has_open_transaction(topic)
+    assert [pipeline.kafka.members(pipeline.own(stage)) for stage in ("screen", "admit")] == [{}, {}]
+    replica.restart()
+    assert set(pipeline.settle().outcomes()) == {"clean"}
+
+
+def test_with_the_broker_down_the_gate_waits_stays_alive_and_can_be_stopped(new_pipeline, tmp_path):
+    cluster = Cluster(tmp_path, 1)
+    with cluster.running() as kafka:
+        pipeline = new_pipeline(on=kafka)
+        patient, stopped = pipeline.start(), pipeline.start()
+        events = good(50)
+        pipeline.judge(*events)
+
+        cluster.nodes[1].kill()
+        patient.await_hold("broker")
+        assert patient.status("/healthz") == 200
+        assert stopped.terminate() == 0
+
+        cluster.revive(1, kafka)
+        pipeline.send(events + good(50))
+        assert pipeline.settle().outcomes() == {"clean": 100, "duplicate": 50}
+        patient.await_metric("holding", 0, reason="broker")
+
+
+def test_one_process_serves_several_gates_and_a_gate_several_inputs(new_pipeline):
+    first, second = new_pipeline(), new_pipeline()
+    other_input = f"{first.name}.more"
+    first.kafka.create(other_input, 3)
+    first.gate["input"].append(other_input)
+    second.contract.field("usage_units")["logicalTypeOptions"]["maximum"] = 5000
+    second.write_files()
+    first.config["gates"] |= second.config["gates"]
+    replica = first.start()
+
+    events = good(10) + good(1, usage_units=6000)
+    for topic in (first.input, other_input, second.input):
+        first.kafka.send(topic, events)
+    assert first.settle().outcomes() == {"clean": 11, "duplicate": 11}
+    assert second.settle().outcomes() == {"clean": 10, "range": 1}
+    replica.await_metric("records_total", 22, gate=first.name)
+    replica.await_metric("records_total", 11, gate=second.name)
+
+
+def test_a_bad_configuration_is_refused_with_all_errors_and_creates_nothing(pipeline):
+    pipeline.config["kafka"]["properties"]["enable.idempotence"] = "false"
+    pipeline.gate |= {"shard": 3, "dedupe_memory": "plenty", "quarantine": pipeline.clean}
+    said = pipeline.refusal()
+    for place in ("weirgate.yaml", "enable.idempotence", f"gates.{pipeline.name}.shard", "dedupe_memory", "twice"):
+        assert place in said
+    assert [topic for topic in pipeline.kafka.topics() if pipeline.name in topic] == [pipeline.input]
+
+
+def test_a_bad_contract_is_refused_with_all_errors_and_their_lines(pipeline):
+    pipeline.contract.field("unit")["requierd"] = True
+    pipeline.contract.options["dedupeWindow"] = "a while"
+    said = pipeline.refusal()
+    lines = pipeline.contract.text().splitlines()
+    named = "\n".join(lines[int(number) - 1] for number in re.findall(r"contract\.yaml:(\d+)", said))
+    assert "requierd" in named
+    assert "a while" in named
+
+
+def test_a_rule_that_cannot_be_enforced_is_refused_until_acknowledged(pipeline):
+    rule = {"id": "reconciles", "type": "sql", "query": "select count(*) from usage", "mustBe": 0}
+    pipeline.contract.gated["quality"].append(rule)
+    assert "reconciles" in pipeline.refusal()
+    pipeline.gate["acknowledge"] = ["reconciles"]
+    pipeline.start()
+    assert pipeline.judge(*good(1)) == ["clean"]
+
+
+def test_a_missing_input_or_reference_is_named(pipeline):
+    pipeline.gate["input"] = [f"{pipeline.name}.typo"]
+    assert f"{pipeline.name}.typo" in pipeline.refusal()
+    pipeline.gate |= {"input": [pipeline.input], "references": {}}
+    assert "customers" in pipeline.refusal()
+
+
+def test_a_start_with_other_sharding_identity_or_rules_than_those_stored_is_refused(pipeline):
+    replica = pipeline.start()
+    pipeline.judge(*good(1))
+    assert replica.terminate() == 0
+
+    for key, other, stored in (("shards", 3, 2), ("shard_by", "key", "id")):
+        pipeline.gate[key] = other
+        assert key in pipeline.refusal()
+        pipeline.gate[key] = stored
+    pipeline.contract.field("usage_units")["logicalTypeOptions"]["minimum"] = 1
+    assert "1.0.0" in pipeline.refusal()
+    pipeline.contract.document["version"] = "2.0.0"
+    pipeline.contract.options["identity"] = ["event_id", "customer_id"]
+    pipeline.contract.field("event_id")["unique"] = False
+    assert "identity" in pipeline.refusal()
+
+
+def test_the_demo_ends_by_itself_with_a_summary():
+    command = [binary(), "demo", "--records", "2000", "--listen", f"{HOST}:{free_port()}"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=180, check=False)
+    said = done.stdout + done.stderr
+    assert done.returncode == 0, said
+    for word in ("simulated", "clean", "duplicate", "quarantine", "usage_units.minimum"):
+        assert word in said
