@@ -41,7 +41,7 @@ class SecuredBroker:
         finish(self.kafka.admin.create_acls(acls))
         wait_for(lambda: set(acls) <= set(self._acls(place)), "the broker to learn of the ACLs", interval=0.02)
 
-    def _acls(self, place: tuple[Any, ...]) -> list[api.AclBinding]:
+    def _acls(self, place: tuple[Any, str, Any, str, str]) -> list[api.AclBinding]:
         anything = api.AclBindingFilter(*place, api.AclOperation.ANY, api.AclPermissionType.ANY)
         return list(self.kafka.admin.describe_acls(anything).result())
 
