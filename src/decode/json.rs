@@ -267,7 +267,7 @@ impl<'a> Reader<'a, '_> {
     fn digits(&mut self) -> Result<(), Fault> {
         let count = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
         self.at += count;
-        if count == 0 { Err(self.expected("a digit")) } else { Ok(()) }
+        if count == 0 { Err(self.expected_number("a digit")) } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -276,10 +276,7 @@ impl<'a> Reader<'a, '_> {
             [b'n', b'u', b'l', b'l', ..] => (4, Node::Null),
             [b't', b'r', b'u', b'e', ..] => (4, Node::Bool(true)),
             [b'f', b'a', b'l', b's', b'e', ..] => (5, Node::Bool(false)),
-            [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..] => {
-                return Err(self.expected("a value, not NaN or Infinity,"));
-            }
-            _ => return Err(self.expected("a value")),
+            _ => return Err(self.expected_number("a value")),
         };
         self.at += length;
         Ok(node)
@@ -306,6 +303,15 @@ impl<'a> Reader<'a, '_> {
     #[inline(always)]
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
+    }
+
+    /// Python and JavaScript can write floats that JSON does not have.
+    #[cold]
+    fn expected_number(&self, what: &str) -> Fault {
+        match self.rest().get(..3) {
+            Some(b"NaN" | b"Inf") => self.expected(&format!("{what}, not NaN or Infinity,")),
+            _ => self.expected(what),
+        }
     }
 
     #[cold]

@@ -2,14 +2,19 @@
 
 use std::error::Error;
 
+use hashbrown::HashSet;
+use jsonschema::error::ValidationErrorKind;
 use jsonschema::json::JsonText;
-use jsonschema::{Draft, Retrieve, Uri, Validator};
+use jsonschema::{Draft, ReferencingError, Retrieve, Uri, ValidationError, Validator};
 use serde_json::Value;
 
 use super::fault::{Fault, malformed};
 use crate::model::{Code, Violation};
 
 const MAX_PLACE_CHARS: usize = 200;
+
+/// The validator follows a chain of `$ref`s by recursion, so a long one would overflow the stack.
+const MAX_TARGETS: usize = 1000;
 
 #[derive(Debug)]
 pub struct JsonSchema {
@@ -23,14 +28,21 @@ impl JsonSchema {
             |text| serde_json::from_str::<Value>(text).map_err(|error| format!("it is not JSON: {error}"));
         let schema = read(text)?;
         let documents = references.iter().map(|(name, text)| Ok((name.clone(), read(text)?)));
+        let documents: Vec<_> = documents.collect::<Result<_, String>>()?;
+        let mut targets = HashSet::new();
+        documents.iter().map(|(_, it)| it).chain([&schema]).for_each(|it| gather_targets(it, &mut targets));
+        if targets.len() > MAX_TARGETS {
+            return Err(format!("it has more than {MAX_TARGETS} different `$ref`s"));
+        }
+        drop(targets);
         let draft = Some(Draft::Draft7.detect(&schema)).filter(|draft| *draft != Draft::Unknown);
         let validator = jsonschema::options_for::<JsonText>()
             .with_draft(draft.unwrap_or(Draft::Draft7))
             // Serializers disagree on formats, and the drafts leave them optional. The contract judges them.
             .should_validate_formats(false)
-            .with_retriever(References(documents.collect::<Result<_, String>>()?))
+            .with_retriever(References(documents))
             .build(&schema)
-            .map_err(|error| error.masked().to_string())?;
+            .map_err(|error| flaw(&error))?;
         let names =
             ["$id", "title"].iter().filter_map(|key| schema[key].as_str()).map(String::from).collect();
         Ok(JsonSchema { validator, names })
@@ -45,7 +57,7 @@ impl JsonSchema {
         // Only the schema's side is shown: the record's keys can be as sensitive as its values.
         let place = self.validator.validate(document.root()).err().map(|error| {
             let missing = match error.kind() {
-                jsonschema::error::ValidationErrorKind::Required { property } => format!(" ({property})"),
+                ValidationErrorKind::Required { property } => format!(" ({property})"),
                 _ => String::new(),
             };
             format!("#{}{missing}", error.schema_path())
@@ -53,6 +65,26 @@ impl JsonSchema {
         let place: String = place.unwrap_or_default().chars().take(MAX_PLACE_CHARS).collect();
         let message = format!("the value breaks its writer's JSON Schema at {place}");
         Err(Box::new(Violation::of_record(Code::Malformed, "record.json_schema", message)))
+    }
+}
+
+fn gather_targets<'a>(schema: &'a Value, targets: &mut HashSet<&'a str>) {
+    match schema {
+        Value::Array(items) => items.iter().for_each(|item| gather_targets(item, targets)),
+        Value::Object(members) => {
+            targets.extend(["$ref", "$dynamicRef"].iter().filter_map(|key| schema[key].as_str()));
+            members.values().for_each(|member| gather_targets(member, targets));
+        }
+        _ => {}
+    }
+}
+
+fn flaw(error: &ValidationError<'_>) -> String {
+    match error.kind() {
+        ValidationErrorKind::Referencing(ReferencingError::Unretrievable { uri, .. }) => {
+            format!("{uri:?} is not among the schema's references in the registry")
+        }
+        _ => error.masked().to_string(),
     }
 }
 
@@ -69,6 +101,6 @@ impl Retrieve for References {
         };
         let named = self.0.iter().filter(|(name, _)| is_meant(name)).max_by_key(|(name, _)| name.len());
         let found = named.or_else(|| self.0.iter().find(|(_, document)| document["$id"] == *uri));
-        Ok(found.ok_or("it is not among the schema's references in the registry")?.1.clone())
+        Ok(found.ok_or("not found")?.1.clone())
     }
 }

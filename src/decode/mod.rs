@@ -21,3 +21,6 @@ pub use fields::{Entries, Fields, Items, Value};
 pub use framing::{Format, Frame, SchemaKey, frame};
 pub use render::render;
 pub use schema::{FixedSchemas, NoSchema, Schemas, WriterSchema};
+
+#[cfg(test)]
+mod tests;

@@ -189,3 +189,6 @@ impl fmt::Display for TimeOfDay {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

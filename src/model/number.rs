@@ -41,6 +41,11 @@ impl Number {
 
     /// The shortest decimal that reads back as `value`. `None` for NaN and the infinities.
     pub fn from_f64(value: f64) -> Option<Number> {
+        // No two decimals of 15 digits share a float, so one that reads back as `value` is the shortest.
+        let millionths = (value * 1e6).round();
+        if millionths.abs() < 1e15 && millionths / 1e6 == value {
+            return Number::scaled((millionths as i64).into(), -6).ok();
+        }
         Number::from_float(value)
     }
 
@@ -299,3 +304,6 @@ impl fmt::Display for Number {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -15,6 +15,9 @@ use crate::model::{Hold, HoldReason, Time};
 const MAX_ENTRIES: usize = 10_000;
 const MAX_QUEUED: usize = 256;
 
+/// Compiling a JSON Schema recurses through its references. Only the pages in use take memory.
+const STACK_SIZE: usize = 256 << 20;
+
 /// How long a registry's replicas get to learn of a new schema before their "unknown" is believed.
 const REPLICATION_MARGIN: Duration = Duration::from_millis(250);
 /// The least time between two questions about one unknown schema.
@@ -78,9 +81,10 @@ impl Fetcher {
         let (queue, keys) = sync_channel(MAX_QUEUED);
         let entries = Arc::<Mutex<Entries>>::default();
         let shared = entries.clone();
-        thread::Builder::new().name("registry".into()).spawn(move || serve(&client, keys, &shared)).map_err(
-            |error| RegistryError::Settings(format!("cannot start the registry's thread: {error}")),
-        )?;
+        let thread = thread::Builder::new().name("registry".into()).stack_size(STACK_SIZE);
+        thread.spawn(move || serve(&client, keys, &shared)).map_err(|error| {
+            RegistryError::Settings(format!("cannot start the registry's thread: {error}"))
+        })?;
         Ok(Fetcher { entries, queue })
     }
 }

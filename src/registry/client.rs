@@ -21,7 +21,7 @@ const SUBJECT_NOT_FOUND: u32 = 40401;
 const SCHEMA_NOT_FOUND: u32 = 40403;
 
 /// An id that no registry has reached.
-const UNUSED_ID: u32 = i32::MAX as u32;
+const UNUSED_ID: SchemaKey = SchemaKey::Id(i32::MAX as u32);
 
 /// Of one schema, direct and indirect together.
 const MAX_REFERENCES: usize = 500;
@@ -141,14 +141,14 @@ impl Client {
     /// Whether the registry can be reached, lets us read, and tells an unknown schema from a failure.
     pub fn check(&self) -> Result<(), RegistryError> {
         self.get::<Vec<IgnoredAny>>("subjects")?;
-        self.lookup(SrCall::GetById(UNUSED_ID)).map(drop)
+        self.lookup(UNUSED_ID).map(drop)
     }
 
     /// `None` if the registry says that it has no such schema.
     pub fn schema(&self, key: SchemaKey) -> Result<Option<RegisteredSchema>, RegistryError> {
         let answer = match key {
-            SchemaKey::Id(id) => self.lookup(SrCall::GetById(id))?,
-            SchemaKey::Guid(guid) => self.lookup_guid(&guid.to_string())?,
+            SchemaKey::Id(_) => self.lookup(key)?,
+            SchemaKey::Guid(_) => self.lookup_guid(key)?,
         };
         answer.map(|answer| self.complete(answer)).transpose()
     }
@@ -165,20 +165,24 @@ impl Client {
     /// Any stray value that starts with 01 names a GUID, and must not stop its partition for good on a
     /// registry without GUIDs. That registry is known by refusing the route before and after it has
     /// answered properly for an id.
-    fn lookup_guid(&self, guid: &str) -> Result<Option<Answer>, RegistryError> {
-        match self.lookup(SrCall::GetByGuid(guid)) {
-            Err(error) if error.is_unknown_route() => self.lookup(SrCall::GetById(UNUSED_ID))?,
+    fn lookup_guid(&self, guid: SchemaKey) -> Result<Option<Answer>, RegistryError> {
+        match self.lookup(guid) {
+            Err(error) if error.is_unknown_route() => self.lookup(UNUSED_ID)?,
             answer => return answer,
         };
-        self.lookup(SrCall::GetByGuid(guid))
-            .or_else(|error| if error.is_unknown_route() { Ok(None) } else { Err(error) })
+        self.lookup(guid).or_else(|error| if error.is_unknown_route() { Ok(None) } else { Err(error) })
     }
 
-    fn lookup(&self, call: SrCall<'_>) -> Result<Option<Answer>, RegistryError> {
-        let raw = match perform_sr_call(&self.connection()?.converter, call)
-            .map_err(|error| self.classify(&error))
-        {
+    fn lookup(&self, key: SchemaKey) -> Result<Option<Answer>, RegistryError> {
+        let converter = &self.connection()?.converter;
+        let raw = match key {
+            SchemaKey::Id(id) => perform_sr_call(converter, SrCall::GetById(id)),
+            SchemaKey::Guid(guid) => perform_sr_call(converter, SrCall::GetByGuid(&guid.to_string())),
+        };
+        let raw = match raw.map_err(|error| self.classify(&error)) {
             Err(error) if error.is_not_found(SCHEMA_NOT_FOUND) => return Ok(None),
+            // The converter cannot read an answer that refers to version -1, the latest.
+            Err(RegistryError::NotARegistry { .. }) => return self.get(&path_of(key)).map(Some),
             raw => raw?,
         };
         let references = raw.references.into_iter().flatten();
@@ -287,6 +291,13 @@ impl Client {
 
     fn not_a_registry(&self) -> RegistryError {
         RegistryError::NotARegistry { url: self.url().into() }
+    }
+}
+
+fn path_of(key: SchemaKey) -> String {
+    match key {
+        SchemaKey::Id(id) => format!("schemas/ids/{id}?deleted=true"),
+        SchemaKey::Guid(guid) => format!("schemas/guids/{guid}?deleted=true"),
     }
 }
 

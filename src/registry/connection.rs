@@ -39,6 +39,9 @@ impl Credentials {
         let token = secret(&settings.token, &settings.token_file)?;
         let password = secret(&settings.password, &settings.password_file)?;
         let login = match (token, settings.username.clone().zip(password), url.username(), url.password()) {
+            (Some(token), ..) if token.contains(char::is_control) => {
+                return Err("the token has a line break or another control character".into());
+            }
             (Some(token), ..) => Login::Bearer(token),
             (_, Some((username, password)), ..) => Login::Basic(username.0, password),
             (_, _, "", None) => Login::Anonymous,

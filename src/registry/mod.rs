@@ -10,3 +10,6 @@ pub use cache::SchemaCache;
 pub use client::{Client, RegisteredSchema, RegistryError, SchemaType};
 pub use embedded::EmbeddedRegistry;
 pub use settings::RegistrySettings;
+
+#[cfg(test)]
+mod tests;

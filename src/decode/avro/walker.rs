@@ -121,12 +121,7 @@ impl<'a> Walker<'a> {
             }
             (Holds::Uuid | Holds::Opaque, _) => return Ok(self.tape.bytes(bytes)),
             (Holds::Decimal { scale }, _) => (bytes, scale),
-            (Holds::BigDecimal, _) => {
-                let mut parts = Input(bytes);
-                let decimal = (parts.bytes()?, parts.long()?);
-                parts.end()?;
-                decimal
-            }
+            (Holds::BigDecimal, _) => big_decimal(bytes)?,
         };
         Ok(self.tape.number(Number::from_unscaled_bytes(unscaled, scale).map_err(fault::of_number)?))
     }
@@ -209,6 +204,7 @@ impl<'a> Walker<'a> {
             Type::Float => self.input.fixed(4).map(drop),
             Type::Double => self.input.fixed(8).map(drop),
             Type::String => self.input.string().map(drop),
+            Type::Bytes(Holds::BigDecimal) => self.input.bytes().and_then(big_decimal).map(drop),
             Type::Bytes(_) => self.input.bytes().map(drop),
             Type::Fixed(size, _) => self.input.fixed(*size).map(drop),
             Type::Enum(symbols) => self.input.choice(symbols).map(drop),
@@ -259,4 +255,11 @@ impl<'a> Walker<'a> {
         self.depth -= 1;
         read
     }
+}
+
+/// Its digits and its scale.
+fn big_decimal(bytes: &[u8]) -> Result<(&[u8], i64), Fault> {
+    let mut parts = Input(bytes);
+    let decimal = (parts.bytes()?, parts.int()?.into());
+    parts.end().map(|()| decimal)
 }

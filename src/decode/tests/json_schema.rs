@@ -1,0 +1,89 @@
+use std::io::ErrorKind;
+use std::net::TcpListener;
+
+use serde_json::{Value as Json, json};
+
+use super::{assert_refused, contract, slots};
+use crate::decode::WriterSchema;
+use crate::model::{Code, Record, Violation};
+
+fn parse(schema: Json, references: &[(&str, Json)]) -> Result<WriterSchema, String> {
+    let references: Vec<_> = references.iter().map(|(name, it)| (name.to_string(), it.to_string())).collect();
+    WriterSchema::json(&schema.to_string(), &references)
+}
+
+fn read(schema: &WriterSchema, body: &str) -> Result<Json, Violation> {
+    slots(&contract("{name: a}", ""), &Record::of(body.as_bytes()), Some(schema))
+}
+
+#[test]
+fn a_value_must_fit_its_writers_schema() {
+    let schema = json!({"title": "Usage", "required": ["a"], "additionalProperties": {"type": "integer"}});
+    let schema = parse(schema, &[]).unwrap();
+    assert_eq!(schema.names(), ["Usage"]);
+    assert_eq!(read(&schema, r#"{"a": 1}"#), Ok(json!([1])));
+    assert_refused(read(&schema, "{}"), Code::Malformed, "JSON Schema at #/required (\"a\")");
+    let violation = read(&schema, r#"{"a": 1, "SECRET": "SECRET"}"#).unwrap_err();
+    assert_eq!(violation.message, "the value breaks its writer's JSON Schema at #/additionalProperties/type");
+}
+
+#[test]
+fn the_draft_is_7_unless_another_is_named() {
+    let is_passed = |draft: Option<&str>| {
+        let mut schema = json!({"properties": {"a": {"prefixItems": [{"type": "string"}]}}});
+        draft.inspect(|draft| schema["$schema"] = (*draft).into());
+        read(&parse(schema, &[]).unwrap(), r#"{"a": [1]}"#).is_ok()
+    };
+    assert!(!is_passed(Some("https://json-schema.org/draft/2020-12/schema")));
+    assert!(is_passed(None));
+    assert!(is_passed(Some("http://json-schema.org/draft-04/schema#")));
+    assert!(is_passed(Some("urn:example:house-dialect")));
+}
+
+#[test]
+fn references_are_found_by_the_name_that_the_registry_gives() {
+    for (id, name) in
+        [(None, "units.json"), (Some("https://a.invalid/v1/top.json"), "../units.json"), (None, "urn:a:b")]
+    {
+        let mut top = json!({"properties": {"a": {"$ref": name}}});
+        id.inspect(|id| top["$id"] = (*id).into());
+        let references = [("sub/units.json", json!(false)), (name, json!({"type": "integer"}))];
+        let schema = parse(top, &references).unwrap();
+        assert_eq!(read(&schema, r#"{"a": 1}"#), Ok(json!([1])), "{name}");
+        assert_refused(read(&schema, r#"{"a": "1"}"#), Code::Malformed, "JSON Schema");
+    }
+}
+
+#[test]
+fn no_schema_makes_us_fetch_a_url_or_read_a_file() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "{}").unwrap();
+    let base = format!("http://{}", listener.local_addr().unwrap());
+    for url in [format!("{base}/other.json"), format!("file://{}", file.path().display())] {
+        let direct = parse(json!({"$ref": url}), &[]);
+        let indirect = parse(json!({"$ref": "inner.json"}), &[("inner.json", json!({"$ref": url}))]);
+        for refusal in [direct.unwrap_err(), indirect.unwrap_err()] {
+            assert!(refusal.contains("not among the schema's references"), "{refusal}");
+        }
+        assert!(parse(json!({"$schema": url, "$id": url}), &[]).is_ok());
+    }
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn a_schema_that_refers_to_itself_ends() {
+    let schema = json!({"allOf": [{"$ref": "#"}], "properties": {"a": {"type": "integer"}}});
+    let schema = parse(schema, &[]).unwrap();
+    assert_eq!(read(&schema, r#"{"a": 1}"#), Ok(json!([1])));
+    assert_refused(read(&schema, r#"{"a": "1"}"#), Code::Malformed, "JSON Schema");
+}
+
+#[test]
+fn the_limits_on_nesting_come_before_validation() {
+    let schema = parse(json!({"additionalProperties": {"$ref": "#"}}), &[]).unwrap();
+    let nested = |levels| format!("{}1{}", "{\"k\":".repeat(levels), "}".repeat(levels));
+    assert!(read(&schema, &nested(100)).is_ok());
+    assert_refused(read(&schema, &nested(400_000)), Code::TooLarge, "nested");
+}
