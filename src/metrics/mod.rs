@@ -1,1 +1,3 @@
 //! What Prometheus scrapes.
+
+pub mod ledger;

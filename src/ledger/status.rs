@@ -1,0 +1,167 @@
+//! What billing reads: the JSON records of the status topic.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::stage::{Outbox, Stream};
+use crate::model::tally::Count;
+use crate::model::{Record, Time};
+
+/// Goes up only when a reader of the old JSON would misread the new.
+pub(super) const FORMAT: u32 = 1;
+/// Leaves room in a record for the rest of the status.
+const CUSTOMER_BYTES_PER_PART: usize = 500_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    #[default]
+    Open,
+    Withheld,
+    Sealed,
+}
+
+impl Standing {
+    pub fn name(self) -> &'static str {
+        match self {
+            Standing::Open => "open",
+            Standing::Withheld => "withheld",
+            Standing::Sealed => "sealed",
+        }
+    }
+}
+
+/// One revision of one period.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub format: u32,
+    pub contract: String,
+    pub owner: String,
+    pub start: Time,
+    pub end: Time,
+    pub status: Standing,
+    /// 0 while the period is open.
+    pub revision: u64,
+    /// The ledger's clock when the revision was made.
+    pub as_of: Option<Time>,
+    /// 1, unless the period was so old that the ledger had forgotten its earlier revisions.
+    pub totals_from_revision: u64,
+    /// The sum of the next three.
+    pub received: Count,
+    pub clean: Count,
+    pub duplicate: Count,
+    pub quarantined: Count,
+    /// What this revision adds to `clean`.
+    pub added: Count,
+    /// The part of `received` that came from the replay topic.
+    pub replayed: Count,
+    /// The part of `clean` that is booked at its arrival, as its event time cannot be believed.
+    pub misdated: Count,
+    /// Quarantined records that may belong here, and the units at risk.
+    pub unresolved: Count,
+    pub resolved: Resolutions,
+    pub reasons: Vec<Reason>,
+    /// Whether a reason concerns every customer, and not only those that are `held`.
+    pub holds_everyone: bool,
+    pub customers_held: u64,
+    /// Whether an operator has made an exception for this period.
+    pub released: bool,
+    pub versions: Vec<String>,
+    pub offsets: Vec<Offsets>,
+    /// The latest ones that touched this period.
+    pub decisions: Vec<DecisionNote>,
+    /// A revision with many customers takes several records, which differ only in these last fields.
+    pub part: usize,
+    pub parts: usize,
+    /// Those whose total or hold has changed since the last revision.
+    pub customers: Vec<CustomerLine>,
+}
+
+/// How many of the period's quarantined records were resolved in each way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resolutions {
+    pub replayed: u64,
+    pub resent: u64,
+    pub dismissed: u64,
+}
+
+/// Why a period is withheld.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reason {
+    pub code: ReasonCode,
+    pub message: String,
+    /// The control totals less what is accounted for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<Count>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReasonCode {
+    UnresolvedQuarantine,
+    UntrackedQuarantine,
+    InputGap,
+    ControlTotalMissing,
+    ControlTotalMismatch,
+    SloBreach,
+    PartlyCounted,
+}
+
+/// The period's records lie in `from..to` of this partition of the clean topic, among others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offsets {
+    pub partition: i32,
+    pub from: i64,
+    pub to: i64,
+}
+
+/// Also a stored format, by position.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DecisionNote {
+    /// `dismiss`, `replay` or `release`.
+    pub action: String,
+    pub time: Time,
+    pub actor: String,
+    pub approver: Option<String>,
+    pub reason: String,
+    /// The period's quarantined records that it concerned.
+    pub records: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CustomerLine {
+    /// `None` for records that name no customer.
+    pub customer: Option<String>,
+    /// The customer's clean total is the sum of this over the revisions.
+    pub added: Count,
+    pub held: bool,
+    /// The unresolved records that hold the customer.
+    pub at_risk: Count,
+}
+
+impl Status {
+    /// Sends the status with `customers`, in as many parts as they need.
+    pub(super) fn send(mut self, customers: Vec<CustomerLine>, out: &mut impl Outbox) {
+        let (mut parts, mut part, mut used) = (Vec::new(), Vec::new(), 0);
+        for line in customers {
+            let size = json(&line).len() + 1;
+            if used + size > CUSTOMER_BYTES_PER_PART {
+                parts.push(std::mem::take(&mut part));
+                used = 0;
+            }
+            used += size;
+            part.push(line);
+        }
+        parts.push(part);
+        self.parts = parts.len();
+        let key = self.start.to_string();
+        for (index, part) in parts.into_iter().enumerate() {
+            (self.part, self.customers) = (index + 1, part);
+            let value = json(&self);
+            out.send(Stream::Status, Some(0), &Record { key: Some(key.as_bytes()), ..Record::of(&value) });
+        }
+    }
+}
+
+pub(super) fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("these types have only text keys")
+}
