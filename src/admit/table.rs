@@ -213,10 +213,6 @@ impl Table {
         self.bytes
     }
 
-    pub fn oldest_live(&self) -> Expiry {
-        self.oldest_live
-    }
-
     /// There is no way back from this, so `horizon` must be one that is already stored.
     pub fn forget_before(&mut self, horizon: Time) {
         self.oldest_live = self.oldest_live.max(Expiry::of(horizon));
@@ -241,6 +237,15 @@ impl Table {
 
     pub fn set(&mut self, entry: Entry) {
         self.update(entry.id, |_| Some(entry));
+    }
+
+    /// Takes stored entries, in the order in which they were written.
+    pub fn load(&mut self, entries: &[[u8; Entry::BYTES]]) {
+        for entry in entries.iter().map(Entry::from_bytes) {
+            if entry.expiry >= self.oldest_live {
+                self.set(entry);
+            }
+        }
     }
 
     /// Rebuilds the next segment that has an entry more than `slack` seconds out of date, if there is one.
@@ -282,7 +287,7 @@ mod tests {
             table.forget_before(Time((i64::from(now) - 600) * 1000));
             let id = if step % 997 == 0 { EventId([0; 12]) } else { id(random.u32(..80_000)) };
             let entry = Entry { id, fingerprint: Fingerprint(step), expiry: Expiry(now) };
-            let expected = model.insert(id, entry).filter(|old: &Entry| old.expiry >= table.oldest_live());
+            let expected = model.insert(id, entry).filter(|old: &Entry| old.expiry >= table.oldest_live);
             table.update(id, |known| {
                 assert_eq!(known, expected, "step {step}");
                 Some(entry)

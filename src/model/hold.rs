@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::stored::Unreadable;
+
 /// No verdict yet. The same record is offered again later.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Hold {
@@ -13,6 +15,11 @@ pub struct Hold {
 impl Hold {
     pub fn new(reason: HoldReason, detail: impl Into<String>) -> Hold {
         Hold { reason, detail: detail.into() }
+    }
+
+    /// `what` names a record of the gate's own topics.
+    pub fn unreadable(what: impl std::fmt::Display, cause: Unreadable) -> Hold {
+        Hold::new(HoldReason::StoredState, format!("{what} cannot be read: {cause}"))
     }
 }
 

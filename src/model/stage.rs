@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+pub use super::lanes::{Lane, Lanes};
 use super::stored::Unreadable;
 use super::{Hold, Record, Time};
 
@@ -33,12 +34,20 @@ pub enum Stream {
     Replay,
 }
 
-/// A partition that a stage reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Lane {
-    /// An index into the stage's topics.
-    pub topic: usize,
-    pub partition: i32,
+impl Stream {
+    pub const ALL: [Stream; 11] = [
+        Stream::Clean,
+        Stream::Quarantine,
+        Stream::Status,
+        Stream::Handover,
+        Stream::Positions,
+        Stream::Ids,
+        Stream::Tallies,
+        Stream::Books,
+        Stream::Board,
+        Stream::Decisions,
+        Stream::Replay,
+    ];
 }
 
 /// The open transaction. A write that fails aborts it, so a stage never sees an error.
@@ -84,6 +93,11 @@ pub trait Stage {
     /// Reads a record of the lane's state partition, which it may share with other lanes.
     fn restore(&mut self, lane: Lane, offset: i64, record: &Record<'_>) -> Result<(), Unreadable>;
 
+    /// Asked before more state is read, so that a takeover cannot exhaust the process.
+    fn room_to_restore(&self) -> Result<(), Hold> {
+        Ok(())
+    }
+
     /// Ends the restore. Returns the offset to read from, or `None` if the lane has no stored state.
     fn restored(&mut self, lane: Lane) -> Option<i64>;
 
@@ -110,6 +124,9 @@ pub trait Stage {
 
     /// Does what time alone brings about. Returns whether anything now awaits a commit.
     fn tick(&mut self, now: Time, out: &mut impl Outbox) -> bool;
+
+    /// Stands in for [`Stage::tick`] while no lane is restored.
+    fn tidy(&mut self, _now: Time) {}
 
     /// Sends all that is still buffered for consumers.
     fn flush(&mut self, _out: &mut impl Outbox) {}

@@ -1,0 +1,196 @@
+//! What every replica knows from the gate's board and decision log.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::stage::{Outbox, Stream};
+use super::stored::{self, Unreadable};
+use super::{Action, Record, Source, Time};
+
+/// The board's key for the ledger's report, which is not a [`Notice`].
+pub const REPORT_KEY: &[u8] = b"report";
+
+/// A record on the board. Stored by position: add new variants at the end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Notice {
+    Charter(Charter),
+    /// The digest of the rules that a contract version had when it was first served.
+    Version {
+        version: String,
+        digest: u128,
+    },
+    /// All of this partition that only warms the dedupe state has been handed over.
+    Warmed {
+        topic: String,
+        partition: i32,
+    },
+    Stopped(Trip),
+}
+
+impl Notice {
+    pub fn post(&self, out: &mut impl Outbox) {
+        let key = match self {
+            Notice::Charter(_) => "charter".to_owned(),
+            Notice::Version { version, .. } => format!("version/{version}"),
+            Notice::Warmed { topic, partition } => format!("warmed/{topic}:{partition}"),
+            Notice::Stopped(Trip { source, .. }) => format!("stopped/{}:{}", source.topic, source.partition),
+        };
+        let value = stored::encode(self);
+        out.send(Stream::Board, Some(0), &Record { key: Some(key.as_bytes()), ..Record::of(&value) });
+    }
+}
+
+/// Settled at a gate's first start, for its whole life.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Charter {
+    pub shape: Shape,
+    pub adoption: Option<Adoption>,
+}
+
+/// What gives the stored ids and books their meaning.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    pub identity: String,
+    pub event_time: String,
+    pub shards: i32,
+    pub shard_by: ShardBy,
+    /// What the books are kept by. Empty until the contract has periods.
+    pub period: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ShardBy {
+    #[default]
+    Id,
+    Key,
+}
+
+/// A start in the middle of a live topic.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Adoption {
+    /// Ids of earlier events are not warmed, so the horizon starts here.
+    pub horizon: Time,
+    pub starts: Vec<Start>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Start {
+    pub topic: String,
+    pub partition: i32,
+    pub warm_from: i64,
+    pub publish_from: i64,
+}
+
+/// A rule that stopped the feed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trip {
+    pub source: Source,
+    pub rule: Arc<str>,
+    pub time: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notices {
+    pub charter: Option<Charter>,
+    pub digests: BTreeMap<String, u128>,
+    warmed: BTreeSet<(String, i32)>,
+    trips: BTreeMap<Source, Trip>,
+    resumed: BTreeSet<Source>,
+    /// No rule stops the feed before this.
+    pub quiet_until: Time,
+    accepted_gaps: BTreeSet<(Source, i64)>,
+    /// No shard's horizon is earlier.
+    pub least_horizon: Time,
+}
+
+impl Default for Notices {
+    fn default() -> Notices {
+        Notices {
+            charter: None,
+            digests: BTreeMap::new(),
+            warmed: BTreeSet::new(),
+            trips: BTreeMap::new(),
+            resumed: BTreeSet::new(),
+            quiet_until: Time::MIN,
+            accepted_gaps: BTreeSet::new(),
+            least_horizon: Time::MIN,
+        }
+    }
+}
+
+impl Notices {
+    /// Takes a record of the board.
+    pub fn read(&mut self, record: &Record<'_>) -> Result<(), Unreadable> {
+        if let Some(value) = record.value.filter(|_| record.key != Some(REPORT_KEY)) {
+            self.note(stored::decode(value)?);
+        }
+        Ok(())
+    }
+
+    pub fn note(&mut self, notice: Notice) {
+        match notice {
+            Notice::Charter(charter) => {
+                let adopted = charter.adoption.as_ref().map_or(Time::MIN, |adoption| adoption.horizon);
+                self.least_horizon = self.least_horizon.max(adopted);
+                self.charter = Some(charter);
+            }
+            Notice::Version { version, digest } => {
+                self.digests.insert(version, digest);
+            }
+            Notice::Warmed { topic, partition } => {
+                self.warmed.insert((topic, partition));
+            }
+            Notice::Stopped(trip) => {
+                self.trips.insert(trip.source.clone(), trip);
+            }
+        }
+    }
+
+    /// Takes an entry of the decision log. The ledger deals with those that are left out here.
+    pub fn obey(&mut self, action: &Action) {
+        match action {
+            Action::AcceptGap { lost, resume_at } => {
+                self.accepted_gaps.insert((lost.clone(), *resume_at));
+            }
+            Action::AdvanceHorizon { to } => self.least_horizon = self.least_horizon.max(*to),
+            Action::Resume { trips, quiet_until } => {
+                self.resumed.extend(trips.iter().cloned());
+                self.quiet_until = *quiet_until;
+            }
+            Action::Dismiss { .. } | Action::Replay { .. } | Action::Release { .. } => {}
+        }
+    }
+
+    /// The trips that no operator has answered.
+    pub fn stops(&self) -> impl Iterator<Item = &Trip> {
+        self.trips.values().filter(|trip| !self.is_resumed(trip))
+    }
+
+    pub fn is_resumed(&self, trip: &Trip) -> bool {
+        self.resumed.contains(&trip.source)
+    }
+
+    /// Retention may have gone further since the decision, which covers that too.
+    pub fn accepts_gap(&self, lost: &Source, earliest: i64) -> bool {
+        self.accepted_gaps.iter().any(|(source, resume_at)| source == lost && *resume_at <= earliest)
+    }
+
+    pub fn start_of(&self, topic: &str, partition: i32) -> Option<&Start> {
+        self.starts().find(|start| start.topic == topic && start.partition == partition)
+    }
+
+    /// The partitions that still have records to warm the dedupe state with.
+    pub fn warming(&self) -> impl Iterator<Item = &Start> {
+        self.starts().filter(|start| {
+            start.warm_from < start.publish_from
+                && !self.warmed.contains(&(start.topic.clone(), start.partition))
+        })
+    }
+
+    fn starts(&self) -> impl Iterator<Item = &Start> {
+        self.charter.iter().flat_map(|charter| &charter.adoption).flat_map(|adoption| &adoption.starts)
+    }
+}
