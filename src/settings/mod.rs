@@ -1,1 +1,153 @@
-//! The deployment's configuration.
+//! The deployment's configuration. `docs/configuration.md` describes it for users.
+
+mod gate;
+mod kafka;
+mod section;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use config::{Config, Environment, File, FileFormat};
+
+pub use self::gate::{GateSettings, ReferenceSettings, ReferenceSource, StartFrom};
+pub use self::kafka::{FIXED_PROPERTIES, KafkaSettings};
+use self::section::{Reading, Section};
+use crate::contract::{Place, Problems};
+use crate::model::parse_duration;
+use crate::registry::RegistrySettings;
+
+pub struct Settings {
+    pub kafka: KafkaSettings,
+    pub registry: Option<RegistrySettings>,
+    pub listen: SocketAddr,
+    /// Liveness fails when a worker has been inside one call for this long.
+    pub watchdog: Duration,
+    pub log_format: LogFormat,
+    /// A `tracing` filter, such as `info` or `warn,librdkafka=debug`.
+    pub log_level: String,
+    /// Tells this process from its replicas, and stays the same across its restarts.
+    pub instance: Option<String>,
+    pub gates: Vec<GateSettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Json,
+    Text,
+}
+
+impl Settings {
+    /// Reads `file`, and over it the `WEIRGATE__SECTION__KEY` variables of the environment.
+    pub fn load(file: &Path) -> Result<Settings, Problems> {
+        match std::fs::read_to_string(file) {
+            Ok(text) => Settings::from_text(&text, file, Environment::default()),
+            Err(error) => Err(whole_file(file, format!("the configuration cannot be read: {error}"))),
+        }
+    }
+
+    /// Reads `text` as if it stood in `file`, whatever the environment says.
+    pub fn from_text_alone(text: &str, file: &Path) -> Result<Settings, Problems> {
+        Settings::from_text(text, file, Environment::default().source(Some(config::Map::new())))
+    }
+
+    fn from_text(text: &str, file: &Path, environment: Environment) -> Result<Settings, Problems> {
+        let merged = Config::builder()
+            .add_source(File::from_str(text.trim_start_matches('\u{feff}'), FileFormat::Yaml))
+            .add_source(environment.prefix("WEIRGATE").separator("__"))
+            .build()
+            .map_err(|error| whole_file(file, format!("this is not a YAML mapping: {error}")))?;
+        let reading = Reading::new(file);
+        let settings = reading.root(merged.cache, Settings::read);
+        reading.into_problems().or(settings)
+    }
+
+    fn read(root: &mut Section<'_>) -> Settings {
+        let kafka = root.section("kafka", KafkaSettings::read);
+        let registry = root.optional_section("registry", read_registry);
+        let (listen, watchdog) = root.section("admin", |admin| {
+            (admin.parsed("listen", parse_address), admin.parsed("watchdog", parse_watchdog))
+        });
+        let (log_format, log_level) = root.section("log", |log| {
+            let format = log.choice("format", &[("json", LogFormat::Json), ("text", LogFormat::Text)]);
+            (format, log.parsed("level", parse_log_level))
+        });
+        let instance = root.text("instance");
+        let gates = root.named_sections("gates", GateSettings::read);
+        gate::check_together(&gates, root);
+        Settings {
+            kafka,
+            registry,
+            listen: listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 9464))),
+            watchdog: watchdog.unwrap_or(Duration::from_secs(60)),
+            log_format: log_format.unwrap_or(LogFormat::Json),
+            log_level: log_level.unwrap_or_else(|| "info".into()),
+            instance,
+            gates,
+        }
+    }
+
+    /// The gate called `name`, which may be left out when there is only one.
+    pub fn gate(&self, name: Option<&str>) -> anyhow::Result<&GateSettings> {
+        let found = match (name, &self.gates[..]) {
+            (None, [only]) => Some(only),
+            _ => self.gates.iter().find(|gate| Some(&*gate.name) == name),
+        };
+        found.ok_or_else(|| {
+            let names: Vec<_> = self.gates.iter().map(|gate| &*gate.name).collect();
+            anyhow::anyhow!("choose a gate with --gate: {}", names.join(", "))
+        })
+    }
+}
+
+fn whole_file(file: &Path, message: String) -> Problems {
+    let mut problems = Problems::default();
+    problems.error(&Place::whole_file(&file.to_string_lossy()), message);
+    problems
+}
+
+fn read_registry(section: &mut Section<'_>) -> RegistrySettings {
+    let mut secret = |key| section.text(key).map(|text| text.as_str().into());
+    let registry = RegistrySettings {
+        url: secret("url").unwrap_or_default(),
+        username: secret("username"),
+        password: secret("password"),
+        token: secret("token"),
+        password_file: section.path("password_file"),
+        token_file: section.path("token_file"),
+        ca_file: section.path("ca_file"),
+        certificate_file: section.path("certificate_file"),
+        key_file: section.path("key_file"),
+    };
+    for problem in registry.problems() {
+        section.error("", problem.trim_start_matches("registry: "));
+    }
+    registry
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let address = std::net::ToSocketAddrs::to_socket_addrs(text).ok().and_then(|mut all| all.next());
+    address
+        .ok_or_else(|| format!("{text:?} is not an address and port, such as 127.0.0.1:9464 or 0.0.0.0:9464"))
+}
+
+fn parse_log_level(text: &str) -> Result<String, String> {
+    // A bare unknown word would be taken for a module's name, and silence everything else.
+    let level =
+        |directive: &str| directive.rsplit('=').next()?.parse::<tracing::level_filters::LevelFilter>().ok();
+    match text.split(',').all(|directive| level(directive).is_some()) {
+        true => Ok(text.to_owned()),
+        false => Err(format!("{text:?} is not error, warn, info, debug or trace")),
+    }
+}
+
+fn parse_watchdog(text: &str) -> Result<Duration, String> {
+    match parse_duration(text)? {
+        limit if limit < Duration::from_secs(15) => {
+            Err("below 15s, a broker's outage would fail liveness".into())
+        }
+        limit => Ok(limit),
+    }
+}

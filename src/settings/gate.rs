@@ -1,0 +1,209 @@
+//! One gate: a contract between input topics and two output topics.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::section::Section;
+use crate::decode::Format;
+use crate::model::notices::ShardBy;
+use crate::model::stage::Stream;
+use crate::model::{Time, parse_duration};
+
+const MIB: usize = 1 << 20;
+const LARGEST_RECORD_LIMIT: usize = 32 * MIB;
+
+#[derive(Clone, Debug)]
+pub struct GateSettings {
+    pub name: String,
+    /// One file for each version in force.
+    pub contracts: Vec<PathBuf>,
+    pub object: Option<String>,
+    pub acknowledge: Vec<String>,
+    pub inputs: Vec<String>,
+    clean: String,
+    quarantine: String,
+    status: Option<String>,
+    pub control_totals: Option<String>,
+    pub format: Format,
+    pub references: Vec<ReferenceSettings>,
+    pub shards: i32,
+    pub shard_by: ShardBy,
+    pub start_from: StartFrom,
+    /// In bytes, for all shards of this process together.
+    pub dedupe_memory: usize,
+    pub max_record_size: usize,
+    /// Threads for each of the screen and admit stages.
+    pub workers: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReferenceSettings {
+    pub name: String,
+    pub source: ReferenceSource,
+    /// How long after a record's arrival its key may still join the reference.
+    pub grace: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReferenceSource {
+    File(PathBuf),
+    Topic(String),
+}
+
+/// Where the very first start of a gate begins to publish.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StartFrom {
+    Earliest,
+    Time(Time),
+    Group(String),
+}
+
+impl GateSettings {
+    pub(super) fn read(name: &str, section: &mut Section<'_>) -> GateSettings {
+        // Without dots, one gate's prefix for ACLs never covers another gate.
+        if name.is_empty()
+            || name.len() > 64
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        {
+            section.error("", "a gate's name has 1 to 64 letters, digits, hyphens or underscores");
+        }
+        section.require(&["contract", "input", "clean", "quarantine"]);
+        let inputs = section.list("input");
+        for message in inputs.iter().filter_map(|input| parse_topic(input).err()) {
+            section.error("input", message);
+        }
+        let formats = [("auto", Format::Auto), ("json", Format::Json), ("registry", Format::Registry)];
+        let max_record_size =
+            section.parsed("max_record_size", |text| parse_size(text, 1024, LARGEST_RECORD_LIMIT));
+        GateSettings {
+            name: name.to_owned(),
+            contracts: section.list("contract").iter().map(|path| section.resolve(path)).collect(),
+            object: section.text("object"),
+            acknowledge: section.list("acknowledge"),
+            inputs,
+            clean: section.parsed("clean", parse_topic).unwrap_or_default(),
+            quarantine: section.parsed("quarantine", parse_topic).unwrap_or_default(),
+            status: section.parsed("status", parse_topic),
+            control_totals: section.parsed("control_totals", parse_topic),
+            format: section.choice("format", &formats).unwrap_or_default(),
+            references: section.named_sections("references", read_reference).into_iter().flatten().collect(),
+            shards: section.count("shards", 1024).unwrap_or(6),
+            shard_by: section
+                .choice("shard_by", &[("id", ShardBy::Id), ("key", ShardBy::Key)])
+                .unwrap_or_default(),
+            start_from: read_start(section).unwrap_or(StartFrom::Earliest),
+            dedupe_memory: section
+                .parsed("dedupe_memory", |text| parse_size(text, 1024, usize::MAX))
+                .unwrap_or(1024 * MIB),
+            max_record_size: max_record_size.unwrap_or(MIB),
+            workers: section.count("workers", 64).unwrap_or(1) as usize,
+        }
+    }
+
+    /// What the names of the gate's own topics, groups and transactional ids begin with.
+    pub fn prefix(&self) -> String {
+        format!("weirgate.{}.", self.name)
+    }
+
+    pub fn topic(&self, stream: Stream) -> String {
+        let own = |role: &str| self.prefix() + role;
+        match stream {
+            Stream::Clean => self.clean.clone(),
+            Stream::Quarantine => self.quarantine.clone(),
+            Stream::Status => self.status.clone().unwrap_or_else(|| own("status")),
+            Stream::Handover => own("handover"),
+            Stream::Positions => own("positions"),
+            Stream::Ids => own("ids"),
+            Stream::Tallies => own("tallies"),
+            Stream::Books => own("books"),
+            Stream::Board => own("board"),
+            Stream::Decisions => own("decisions"),
+            Stream::Replay => own("replay"),
+        }
+    }
+
+    /// The producers' topics: the inputs, and then the control totals.
+    pub fn producers_topics(&self) -> Vec<String> {
+        self.inputs.iter().chain(&self.control_totals).cloned().collect()
+    }
+}
+
+/// Refuses topics that are shared in a way that would loop or double records.
+pub(super) fn check_together(gates: &[GateSettings], root: &Section<'_>) {
+    if gates.is_empty() {
+        root.error("gates", "at least one gate is required");
+    }
+    let mut writers = BTreeMap::new();
+    for gate in gates {
+        let key = format!("gates.{}", gate.name);
+        let written = Stream::ALL.map(|stream| gate.topic(stream));
+        let mut topics: Vec<_> = gate.producers_topics().into_iter().chain(written.clone()).collect();
+        topics.retain(|topic| !topic.is_empty());
+        topics.sort();
+        for pair in topics.windows(2).filter(|pair| pair[0] == pair[1]) {
+            root.error(&key, format!("the topic `{}` is named twice; each role needs its own", pair[0]));
+        }
+        for topic in written.into_iter().filter(|topic| !topic.is_empty()) {
+            if let Some(other) =
+                writers.insert(topic.clone(), &gate.name).filter(|other| **other != gate.name)
+            {
+                let advice = "gates do not share ids or books, so give one gate several inputs instead";
+                root.error(&key, format!("gate `{other}` also writes to `{topic}`; {advice}"));
+            }
+        }
+    }
+}
+
+fn read_reference(name: &str, section: &mut Section<'_>) -> Option<ReferenceSettings> {
+    let grace = section.parsed("grace", parse_duration).unwrap_or(Duration::from_secs(10));
+    let source = match (section.path("file"), section.parsed("topic", parse_topic)) {
+        (Some(file), None) => ReferenceSource::File(file),
+        (None, Some(topic)) => ReferenceSource::Topic(topic),
+        _ => {
+            section.error("", "a reference has either a `file` or a `topic`");
+            return None;
+        }
+    };
+    Some(ReferenceSettings { name: name.to_owned(), source, grace })
+}
+
+fn read_start(section: &mut Section<'_>) -> Option<StartFrom> {
+    const FORMS: &str = "`earliest`, `{time: 2026-03-10T12:00:00Z}` or `{group: NAME}` is expected";
+    if !section.is_mapping("start_from") {
+        return section.parsed("start_from", |text| match text {
+            "earliest" => Ok(StartFrom::Earliest),
+            _ => text.parse().map(StartFrom::Time).map_err(|_| FORMS.to_owned()),
+        });
+    }
+    section.section("start_from", |start| match (start.parsed("time", str::parse), start.text("group")) {
+        (Some(time), None) => Some(StartFrom::Time(time)),
+        (None, Some(group)) => Some(StartFrom::Group(group)),
+        _ => {
+            start.error("", FORMS);
+            None
+        }
+    })
+}
+
+fn parse_topic(name: &str) -> Result<String, String> {
+    let legal = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    match legal && (1..=249).contains(&name.len()) && !matches!(name, "." | "..") {
+        true => Ok(name.to_owned()),
+        false => Err(format!(
+            "{name:?} is not a topic name: up to 249 letters, digits, dots, hyphens or underscores"
+        )),
+    }
+}
+
+fn parse_size(text: &str, least: usize, most: usize) -> Result<usize, String> {
+    let size = text
+        .parse::<bytesize::ByteSize>()
+        .map_err(|_| format!("{text:?} is not a size such as 512MiB or 2GB"))?;
+    let spell = |bytes: usize| bytesize::ByteSize(bytes as u64);
+    match usize::try_from(size.0).unwrap_or(usize::MAX) {
+        size if size < least => Err(format!("{text:?} is less than {}; is its unit missing?", spell(least))),
+        size if size > most => Err(format!("{text:?} is more than {}", spell(most))),
+        size => Ok(size),
+    }
+}

@@ -1,0 +1,92 @@
+use std::time::Duration;
+
+use super::*;
+use crate::model::stage::Stream;
+
+const EXAMPLE: &str = include_str!("../../config/weirgate.yaml");
+
+fn read(text: &str, variables: &[(&str, &str)]) -> Result<Settings, Problems> {
+    let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    Settings::from_text(text, Path::new("/etc/gate/w.yaml"), Environment::default().source(Some(variables)))
+}
+
+fn refusal(text: &str) -> String {
+    read(text, &[]).err().expect("a refusal").to_string()
+}
+
+#[test]
+fn the_example_runs_on_defaults_however_it_was_saved() {
+    for text in [EXAMPLE.to_owned(), format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n"))] {
+        let settings = read(&text, &[]).unwrap();
+        let gate = settings.gate(None).unwrap();
+        assert_eq!(gate.contracts, [Path::new("/etc/gate/usage-events.odcs.yaml")]);
+        assert_eq!(gate.references[0].source, ReferenceSource::File("/etc/gate/customers.csv".into()));
+        assert_eq!(gate.references[0].grace, Duration::from_secs(10));
+        assert_eq!(gate.topic(Stream::Ids), "weirgate.usage.ids");
+    }
+}
+
+#[test]
+fn the_admin_address_defaults_to_loopback() {
+    let text = "kafka: {brokers: b}\ngates: {g: {contract: c, input: a, clean: b, quarantine: q}}";
+    assert!(read(text, &[]).unwrap().listen.ip().is_loopback());
+}
+
+#[test]
+fn the_environment_wins_and_can_spell_dotted_properties() {
+    let text =
+        EXAMPLE.replace("kafka:\n", "kafka:\n  properties: {sasl.password: old, linger.ms: 7, acks: all}\n");
+    let variables = [
+        ("WEIRGATE__ADMIN__LISTEN", "127.0.0.1:1"),
+        ("WEIRGATE__KAFKA__PROPERTIES__SASL_PASSWORD", "007"),
+        ("WEIRGATE__GATES__USAGE__INPUT", "a, b"),
+        ("WEIRGATE__GATES__USAGE__DEDUPE_MEMORY", "2Gi"),
+        ("WEIRGATE_UNRELATED", "x"),
+    ];
+    let settings = read(&text, &variables).unwrap();
+    assert_eq!(settings.listen.port(), 1);
+    let properties: Vec<_> = settings.kafka.properties.iter().map(|(k, v)| format!("{k}={v}")).collect();
+    assert_eq!(properties, ["linger.ms=7", "sasl.password=007"]);
+    assert_eq!(settings.gates[0].inputs, ["a", "b"]);
+    assert_eq!(settings.gates[0].dedupe_memory, 2 << 30);
+}
+
+#[test]
+fn all_mistakes_come_together_each_with_its_place() {
+    let refusal = refusal(
+        "kafka: {properties: {isolation.level: read_uncommitted, topic.acks: 1, sasl.password: [hunter2]}}
+admin: {listen: nowhere}
+log: {level: verbose}
+gates:
+  usage: {contract: c, input: [a, 'b c'], clean: a, quarantin: q, shards: 0, dedupe_memory: 512,
+          references: {customers: {}}, start_from: latest}",
+    );
+    let places = [
+        "kafka.brokers",
+        "kafka.properties.isolation.level",
+        "kafka.properties.topic.acks",
+        "kafka.properties.sasl.password",
+        "admin.listen",
+        "log.level",
+        "gates.usage",
+        "gates.usage.input",
+        "gates.usage.quarantine",
+        "gates.usage.quarantin",
+        "gates.usage.shards",
+        "gates.usage.dedupe_memory",
+        "gates.usage.references.customers",
+        "gates.usage.start_from",
+    ];
+    for place in places {
+        assert!(refusal.contains(&format!("(at {place})")), "{place} is missing from\n{refusal}");
+    }
+    assert_eq!(refusal.lines().count(), places.len(), "{refusal}");
+    assert!(refusal.contains("did you mean `quarantine`?") && !refusal.contains("hunter2"));
+}
+
+#[test]
+fn two_gates_cannot_share_an_output() {
+    let gate = "{contract: c, input: a, clean: billing, quarantine: q";
+    let text = format!("kafka: {{brokers: b}}\ngates: {{one: {gate}1}}, two: {gate}2}}}}");
+    assert!(refusal(&text).contains("gate `one` also writes to `billing`"));
+}
