@@ -1,1 +1,23 @@
-//! Everything that talks to Kafka. No other module imports rdkafka.
+//! All that speaks to Kafka: the transactional loop, restore, topics, and reading for commands.
+
+mod admin;
+mod cluster;
+mod connection;
+mod member;
+mod mock;
+mod oidc;
+mod reader;
+mod scan;
+mod tail;
+pub mod topics;
+mod worker;
+mod writer;
+
+pub use admin::{Admin, TopicConfig};
+pub use cluster::{Cluster, Layout, Point, Presence};
+pub use connection::Connection;
+pub use mock::SimulatedCluster;
+pub use scan::Scan;
+pub use tail::Tail;
+pub use worker::{Host, Job, Status, Worker};
+pub use writer::{BATCH_BYTES, Writer};

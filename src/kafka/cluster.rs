@@ -1,0 +1,151 @@
+//! Questions about the cluster that need only permission to describe a topic or group.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::connection::{Connection, Context};
+use crate::model::Time;
+
+pub(super) const TIMEOUT: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub partitions: i32,
+    /// The fewest that any partition has.
+    pub replicas: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Present(Layout),
+    Missing,
+    /// We may not describe it, so there is no telling whether it exists.
+    Forbidden,
+}
+
+/// A point in each partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Point {
+    Beginning,
+    /// The high watermark, which lies beyond open transactions.
+    End,
+    /// The first record with this timestamp or a later one, or else the end.
+    Time(Time),
+}
+
+/// Cheap to clone, and shared between threads.
+#[derive(Clone)]
+pub struct Cluster {
+    consumer: Arc<BaseConsumer<Context>>,
+}
+
+impl Cluster {
+    pub fn new(connection: &Connection) -> anyhow::Result<Cluster> {
+        Cluster::with(connection, &[("isolation.level", "read_uncommitted")])
+    }
+
+    fn with(connection: &Connection, fixed: &[(&str, &str)]) -> anyhow::Result<Cluster> {
+        let consumer = connection.config(&[], fixed).create_with_context(connection.context());
+        Ok(Cluster { consumer: Arc::new(consumer.context("kafka.properties")?) })
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.consumer.context().connection
+    }
+
+    fn ask<T>(
+        &self,
+        call: impl FnOnce(&BaseConsumer<Context>) -> rdkafka::error::KafkaResult<T>,
+    ) -> anyhow::Result<T> {
+        self.consumer.context().authenticate(self.consumer.client());
+        let answer = call(&self.consumer);
+        // Takes in the client's complaints, which say why a call has failed.
+        while self.consumer.poll(Duration::ZERO).is_some() {}
+        answer.map_err(|error| self.connection().explain(error))
+    }
+
+    /// The number of brokers that are up. Any topic's name will do, and spares listing them all.
+    pub fn brokers(&self, any_topic: &str) -> anyhow::Result<usize> {
+        Ok(self.ask(|consumer| consumer.fetch_metadata(Some(any_topic), TIMEOUT))?.brokers().len())
+    }
+
+    pub fn presence(&self, topic: &str) -> anyhow::Result<Presence> {
+        let metadata = self.ask(|consumer| consumer.fetch_metadata(Some(topic), TIMEOUT))?;
+        let found =
+            metadata.topics().first().with_context(|| format!("the broker says nothing of {topic}"))?;
+        let replicas = found.partitions().iter().map(|partition| partition.replicas().len() as i32).min();
+        match (found.error().map(RDKafkaErrorCode::from), replicas) {
+            (None, Some(replicas)) => {
+                Ok(Presence::Present(Layout { partitions: found.partitions().len() as i32, replicas }))
+            }
+            (None | Some(RDKafkaErrorCode::UnknownTopicOrPartition), _) => Ok(Presence::Missing),
+            (Some(RDKafkaErrorCode::TopicAuthorizationFailed), _) => Ok(Presence::Forbidden),
+            (Some(code), _) => bail!("{topic}: {code}"),
+        }
+    }
+
+    pub fn partitions(&self, topic: &str) -> anyhow::Result<i32> {
+        match self.presence(topic)? {
+            Presence::Present(layout) => Ok(layout.partitions),
+            Presence::Missing => bail!("the topic {topic} does not exist"),
+            Presence::Forbidden => bail!("this client may not describe the topic {topic}"),
+        }
+    }
+
+    /// The offset of `point` in each of `partitions`, in their order.
+    pub fn offsets(&self, partitions: &[(&str, i32)], point: Point) -> anyhow::Result<Vec<i64>> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Asked first, so that records that arrive meanwhile are not skipped.
+        let ends =
+            if let Point::Time(_) = point { self.offsets(partitions, Point::End)? } else { Vec::new() };
+        let query = match point {
+            Point::Beginning => Offset::Beginning,
+            Point::End => Offset::End,
+            Point::Time(time) => Offset::Offset(time.0.max(0)),
+        };
+        let list = list_of(partitions, query)?;
+        let answers = offsets_in(&self.ask(|consumer| consumer.offsets_for_times(list, TIMEOUT))?)?;
+        let each = answers.into_iter().enumerate().map(|(index, offset)| offset.or(ends.get(index).copied()));
+        each.collect::<Option<_>>().context("a partition's leader has not answered")
+    }
+
+    /// The offsets from `from` to the end, for each partition of `topic` in turn.
+    pub fn extent(&self, topic: &str, from: Point) -> anyhow::Result<Vec<Range<i64>>> {
+        let partitions: Vec<_> = (0..self.partitions(topic)?).map(|partition| (topic, partition)).collect();
+        let starts = self.offsets(&partitions, from)?;
+        let ends = self.offsets(&partitions, Point::End)?;
+        Ok(starts.into_iter().zip(ends).map(|(start, end)| start..end).collect())
+    }
+
+    /// What `group` has committed. This does not join it.
+    pub fn group_offsets(&self, group: &str, partitions: &[(&str, i32)]) -> anyhow::Result<Vec<Option<i64>>> {
+        let list = list_of(partitions, Offset::Invalid)?;
+        let asker = Cluster::with(self.connection(), &[("group.id", group)])?;
+        let committed = asker.ask(|consumer| consumer.committed_offsets(list, 3 * TIMEOUT));
+        offsets_in(&committed.with_context(|| format!("the offsets of the group {group}"))?)
+    }
+}
+
+pub(super) fn list_of(partitions: &[(&str, i32)], offset: Offset) -> anyhow::Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (topic, partition) in partitions {
+        list.add_partition_offset(topic, *partition, offset)?;
+    }
+    Ok(list)
+}
+
+fn offsets_in(list: &TopicPartitionList) -> anyhow::Result<Vec<Option<i64>>> {
+    let each = list.elements().into_iter().map(|element| {
+        element.error().with_context(|| format!("{}:{}", element.topic(), element.partition()))?;
+        Ok(element.offset().to_raw().filter(|offset| *offset >= 0))
+    });
+    each.collect()
+}

@@ -1,0 +1,171 @@
+//! Membership of a consumer group, which decides who owns which partition. It reads no records.
+
+use std::ffi::{CStr, CString};
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rdkafka::TopicPartitionList;
+use rdkafka::bindings as native;
+use rdkafka::client::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
+use rdkafka::error::KafkaError;
+
+use super::connection::{Connection, Context};
+use crate::model::stage::Lane;
+
+const TUNING: [(&str, &str); 4] = [
+    ("session.timeout.ms", "10000"),
+    // Members learn of a rebalance from a heartbeat, and a partition that moves takes two of them.
+    ("heartbeat.interval.ms", "1000"),
+    ("max.poll.interval.ms", "60000"),
+    // Until an added input partition is noticed, the clocks wait for it.
+    ("topic.metadata.refresh.interval.ms", "10000"),
+];
+
+#[derive(Debug)]
+pub enum Change {
+    Assigned(Vec<Lane>),
+    Revoked(Vec<Lane>),
+    /// The group had forgotten us, so others may have owned our lanes meanwhile.
+    Rejoined,
+}
+
+/// The group's generation and our id in it, as they were when an assignment was made.
+pub struct Generation(NonNull<native::rd_kafka_consumer_group_metadata_t>);
+
+#[expect(
+    unsafe_code,
+    reason = "rdkafka's group metadata hides its generation, and fits only rdkafka's producer"
+)]
+mod generation {
+    use super::*;
+
+    // SAFETY: it is plain data that no one else points to.
+    unsafe impl Send for Generation {}
+
+    impl Generation {
+        /// `None` outside a generation: a broker takes offsets without one from anybody, zombies too.
+        pub(super) fn of(consumer: &BaseConsumer<Rebalances>) -> Option<Generation> {
+            // SAFETY: the client is alive, and the metadata is ours until `drop`.
+            unsafe {
+                let metadata = native::rd_kafka_consumer_group_metadata(consumer.client().native_ptr());
+                let generation = Generation(NonNull::new(metadata)?);
+                let is_member = *native::rd_kafka_consumer_group_metadata_member_id(metadata) != 0;
+                (is_member && native::rd_kafka_consumer_group_metadata_generation_id(metadata) >= 0)
+                    .then_some(generation)
+            }
+        }
+
+        pub(super) fn member_id(&self) -> CString {
+            // SAFETY: the metadata is alive, and its member id ends with a zero byte.
+            unsafe { CStr::from_ptr(native::rd_kafka_consumer_group_metadata_member_id(self.0.as_ptr())) }
+                .to_owned()
+        }
+
+        pub fn as_ptr(&self) -> *const native::rd_kafka_consumer_group_metadata_t {
+            self.0.as_ptr()
+        }
+    }
+
+    impl Drop for Generation {
+        fn drop(&mut self) {
+            // SAFETY: the metadata is ours, and is released once.
+            unsafe { native::rd_kafka_consumer_group_metadata_destroy(self.0.as_ptr()) }
+        }
+    }
+}
+
+struct Rebalances {
+    context: Context,
+    topics: Vec<String>,
+    changes: Mutex<Vec<(Change, Option<Generation>)>>,
+}
+
+impl ClientContext for Rebalances {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.context.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.context.error(error, reason);
+    }
+}
+
+impl Rebalances {
+    fn lanes(&self, partitions: &TopicPartitionList) -> Vec<Lane> {
+        let lanes = partitions.elements().into_iter().filter_map(|element| {
+            let topic = self.topics.iter().position(|topic| topic == element.topic())?;
+            Some(Lane { topic, partition: element.partition() })
+        });
+        lanes.collect()
+    }
+}
+
+impl ConsumerContext for Rebalances {
+    /// The group does not move on until this rebalance is answered, so the generation read here is
+    /// the one that made the change.
+    fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        let change = match rebalance {
+            Rebalance::Assign(partitions) => Change::Assigned(self.lanes(partitions)),
+            Rebalance::Revoke(partitions) => Change::Revoked(self.lanes(partitions)),
+            Rebalance::Error(_) => Change::Revoked(self.lanes(&consumer.assignment().unwrap_or_default())),
+        };
+        let generation = if consumer.assignment_lost() { None } else { Generation::of(consumer) };
+        self.changes.lock().push((change, generation));
+    }
+
+    fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        if let Rebalance::Assign(partitions) = rebalance
+            && let Err(error) = consumer.pause(partitions)
+        {
+            tracing::warn!(%error, "the group's consumer will fetch records that it does not need");
+        }
+    }
+}
+
+pub struct Member {
+    consumer: BaseConsumer<Rebalances>,
+    generation: Option<Generation>,
+    id: Option<CString>,
+}
+
+impl Member {
+    pub fn join(connection: &Connection, group: &str, topics: &[String]) -> anyhow::Result<Member> {
+        let fixed = [
+            ("group.id", group),
+            ("partition.assignment.strategy", "cooperative-sticky"),
+            ("auto.offset.reset", "latest"),
+        ];
+        let context =
+            Rebalances { context: connection.context(), topics: topics.to_vec(), changes: Mutex::default() };
+        let consumer: BaseConsumer<_> = connection.config(&TUNING, &fixed).create_with_context(context)?;
+        consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>())?;
+        Ok(Member { consumer, generation: None, id: None })
+    }
+
+    /// Answers the group. The caller must act on the changes before it uses the generation again.
+    pub fn poll(&mut self) -> Vec<Change> {
+        let rebalances = self.consumer.context();
+        rebalances.context.authenticate(self.consumer.client());
+        // The context has logged these errors.
+        while self.consumer.poll(Duration::ZERO).is_some() {}
+        let mut changes = Vec::new();
+        for (change, generation) in std::mem::take(&mut *rebalances.changes.lock()) {
+            // librdkafka revokes everything first. The promises do not rest on that.
+            if let Some(id) = generation.as_ref().map(Generation::member_id)
+                && self.id.replace(id.clone()).is_some_and(|former| former != id)
+            {
+                changes.push(Change::Rejoined);
+            }
+            self.generation = generation;
+            changes.push(change);
+        }
+        changes
+    }
+
+    pub fn generation(&self) -> Option<&Generation> {
+        self.generation.as_ref()
+    }
+}

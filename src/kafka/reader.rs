@@ -1,0 +1,244 @@
+//! Reads committed records from partitions and offsets that the caller chooses, in batches.
+//!
+//! It uses librdkafka directly. rdkafka's consumer panics on a header name that is not UTF-8, does not
+//! say which topic has reached its end or where, and costs several times as much for each record.
+
+#![expect(unsafe_code, reason = "see above")]
+
+use std::ffi::{CStr, CString};
+use std::ptr::{self, NonNull};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use rdkafka::bindings as native;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::types::RDKafkaRespErr;
+
+use super::connection::{Connection, Context, failed};
+use crate::model::{HeaderBuffer, Record, Time};
+
+const BATCH: usize = 512;
+const BEGINNING: i64 = native::RD_KAFKA_OFFSET_BEGINNING as i64;
+
+const TUNING: [(&str, &str); 5] = [
+    // The default of a second caps throughput.
+    ("fetch.queue.backoff.ms", "5"),
+    ("fetch.error.backoff.ms", "100"),
+    // These bound the memory of records that are fetched ahead.
+    ("fetch.max.bytes", "2097152"),
+    ("queued.max.messages.kbytes", "8192"),
+    ("queued.min.messages", "30000"),
+];
+
+const FIXED: [(&str, &str); 4] = [
+    // Skipping ahead would lose records unnoticed.
+    ("auto.offset.reset", "error"),
+    ("enable.partition.eof", "true"),
+    ("enable.auto.offset.store", "false"),
+    ("auto.commit.enable", "false"),
+];
+
+/// A partition of one of a reader's topics, which is named by its index.
+pub type Part = crate::model::stage::Lane;
+
+/// How long a broker may hold a fetch that finds nothing. A partition's end is reported only after that
+/// wait, and a partition that is started waits for the fetch in flight.
+#[derive(Clone, Copy)]
+pub enum Pace {
+    /// For a reader that stops at the end.
+    Brisk,
+    /// For one that is mostly idle, and should then cost little.
+    Steady,
+}
+
+pub enum Event {
+    Record(Message),
+    /// Nothing more can be read for now. This offset is past any transaction markers.
+    End(i64),
+    /// The offset to read is not in the partition, and fetching has stopped.
+    OutOfRange,
+    /// Fetching goes on after a pause.
+    Trouble(RDKafkaErrorCode),
+}
+
+pub struct Reader {
+    topics: Vec<NonNull<native::rd_kafka_topic_t>>,
+    queue: NonNull<native::rd_kafka_queue_t>,
+    started: Vec<Part>,
+    consumer: Rc<BaseConsumer<Context>>,
+}
+
+impl Reader {
+    pub fn new(connection: &Connection, topics: &[String], pace: Pace) -> anyhow::Result<Reader> {
+        let wait = match pace {
+            Pace::Brisk => "20",
+            Pace::Steady => "250",
+        };
+        let tuning = [&TUNING[..], &[("fetch.wait.max.ms", wait)]].concat();
+        let consumer: BaseConsumer<_> =
+            connection.config(&tuning, &FIXED).create_with_context(connection.context())?;
+        let client = consumer.client().native_ptr();
+        // SAFETY: the client is alive, and `Drop` releases the queue before it.
+        let queue = NonNull::new(unsafe { native::rd_kafka_queue_new(client) }).context("no queue")?;
+        let mut reader =
+            Reader { topics: Vec::new(), queue, started: Vec::new(), consumer: Rc::new(consumer) };
+        reader.serve();
+        for topic in topics {
+            let name = CString::new(&**topic)?;
+            // SAFETY: as for the queue. The name is copied.
+            let handle = unsafe { native::rd_kafka_topic_new(client, name.as_ptr(), ptr::null_mut()) };
+            reader
+                .topics
+                .push(NonNull::new(handle).with_context(|| format!("{topic:?} is not a topic name"))?);
+        }
+        Ok(reader)
+    }
+
+    /// Reads `part` from `offset`, or from its first record. Nothing fetched earlier is returned after this.
+    pub fn start(&mut self, part: Part, offset: Option<i64>) {
+        self.stop(part);
+        let (topic, offset) = (self.topics[part.topic].as_ptr(), offset.unwrap_or(BEGINNING));
+        // SAFETY: the topic and the queue are alive, and the partition is not started.
+        let status = unsafe {
+            native::rd_kafka_consume_start_queue(topic, part.partition, offset, self.queue.as_ptr())
+        };
+        assert_eq!(
+            status, 0,
+            "librdkafka refuses only a negative partition or offset, or a group's consumer"
+        );
+        self.started.push(part);
+    }
+
+    pub fn stop(&mut self, part: Part) {
+        if let Some(index) = self.started.iter().position(|started| *started == part) {
+            self.started.swap_remove(index);
+            // SAFETY: the topic is alive, and the partition was started.
+            unsafe { native::rd_kafka_consume_stop(self.topics[part.topic].as_ptr(), part.partition) };
+        }
+    }
+
+    /// Adds what has been fetched to `events`, waiting up to `patience` if that is nothing.
+    /// Returns whether more may be ready.
+    pub fn poll(&mut self, patience: Duration, events: &mut Vec<(Part, Event)>) -> bool {
+        self.serve();
+        let mut count = self.take(Duration::ZERO, BATCH, events);
+        // librdkafka waits for a batch to fill, so the wait is for one message.
+        if count == 0 && !patience.is_zero() && self.take(patience, 1, events) == 1 {
+            count = self.take(Duration::ZERO, BATCH, events);
+        }
+        count == BATCH
+    }
+
+    fn serve(&self) {
+        self.consumer.context().authenticate(self.consumer.client());
+        // The context has logged these errors. Records do not come this way.
+        while self.consumer.poll(Duration::ZERO).is_some() {}
+    }
+
+    fn take(&mut self, patience: Duration, most: usize, events: &mut Vec<(Part, Event)>) -> usize {
+        let mut batch = [ptr::null_mut(); BATCH];
+        let timeout = patience.as_millis() as i32;
+        // SAFETY: the queue is alive, and `batch` has room for `most` pointers.
+        let count = unsafe {
+            native::rd_kafka_consume_batch_queue(self.queue.as_ptr(), timeout, batch.as_mut_ptr(), most)
+        };
+        let batch = &batch[..count.max(0) as usize];
+        for raw in batch.iter().copied().filter_map(NonNull::new) {
+            let message = Message { raw, _client: Rc::clone(&self.consumer) };
+            let native::rd_kafka_message_t { rkt, partition, offset, err, .. } = *message.native();
+            let Some(topic) = self.topics.iter().position(|topic| topic.as_ptr() == rkt) else { continue };
+            let event = match err {
+                RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => Event::Record(message),
+                RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF => Event::End(offset),
+                RDKafkaRespErr::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET
+                | RDKafkaRespErr::RD_KAFKA_RESP_ERR__LOG_TRUNCATION => Event::OutOfRange,
+                other => Event::Trouble(other.into()),
+            };
+            events.push((Part { topic, partition }, event));
+        }
+        batch.len()
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        while let Some(&part) = self.started.last() {
+            self.stop(part);
+        }
+        // SAFETY: each handle is ours, and is released once while the client is alive.
+        unsafe {
+            native::rd_kafka_queue_destroy(self.queue.as_ptr());
+            self.topics.iter().for_each(|topic| native::rd_kafka_topic_destroy(topic.as_ptr()));
+        }
+    }
+}
+
+/// A fetched record. It keeps the whole response that it came in alive.
+pub struct Message {
+    raw: NonNull<native::rd_kafka_message_t>,
+    /// A message must not outlive its client.
+    _client: Rc<BaseConsumer<Context>>,
+}
+
+impl Message {
+    fn native(&self) -> &native::rd_kafka_message_t {
+        // SAFETY: we own the message until `drop`.
+        unsafe { self.raw.as_ref() }
+    }
+
+    pub fn offset(&self) -> i64 {
+        self.native().offset
+    }
+
+    pub fn size(&self) -> usize {
+        self.native().len + self.native().key_len
+    }
+
+    pub fn record<'a>(&'a self, headers: &'a mut HeaderBuffer) -> Record<'a> {
+        let message = self.native();
+        headers.clear();
+        self.copy_headers(headers);
+        // SAFETY: key and payload are null or have these lengths, and live as long as the message.
+        unsafe {
+            Record {
+                key: bytes(message.key.cast(), message.key_len),
+                value: bytes(message.payload.cast(), message.len),
+                timestamp: Time(native::rd_kafka_message_timestamp(message, ptr::null_mut())),
+                headers: headers.headers(),
+            }
+        }
+    }
+
+    fn copy_headers(&self, buffer: &mut HeaderBuffer) {
+        let mut headers = ptr::null_mut();
+        let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: the message owns its headers. On success, the name ends with a zero byte, and the
+        // value is null or has `size` bytes.
+        unsafe {
+            if failed(native::rd_kafka_message_headers(self.raw.as_ptr(), &mut headers)) {
+                return;
+            }
+            let mut index = 0;
+            while !failed(native::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut size)) {
+                buffer.push(CStr::from_ptr(name).to_bytes(), bytes(value.cast(), size));
+                index += 1;
+            }
+        }
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        // SAFETY: the message is ours, and its client is alive.
+        unsafe { native::rd_kafka_message_destroy(self.raw.as_ptr()) }
+    }
+}
+
+/// # Safety
+/// `start` is null, or points to `len` bytes that live for `'a`.
+unsafe fn bytes<'a>(start: *const u8, len: usize) -> Option<&'a [u8]> {
+    // SAFETY: by the caller's promise.
+    (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start, len) })
+}

@@ -1,0 +1,113 @@
+//! Reads a fixed stretch of a topic once, as a command does. It joins no group.
+
+use std::collections::BTreeMap;
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use rdkafka::error::RDKafkaErrorCode;
+
+use super::cluster::{Cluster, Point};
+use super::reader::{Event, Pace, Part, Reader};
+use crate::model::{HeaderBuffer, Record};
+
+/// Longer than a dead gate's transaction can block a reader.
+const MAX_STALL: Duration = Duration::from_secs(40);
+
+pub struct Scan<'a> {
+    cluster: &'a Cluster,
+    topic: &'a str,
+    /// What is left to read, by partition.
+    ranges: BTreeMap<i32, Range<i64>>,
+    awaits_transactions: bool,
+}
+
+impl<'a> Scan<'a> {
+    /// From `from` to where the topic ends now. Transactions that are open by then are waited for.
+    pub fn new(cluster: &'a Cluster, topic: &'a str, from: Point) -> anyhow::Result<Scan<'a>> {
+        Ok(Scan::of_ranges(cluster, topic, (0..).zip(cluster.extent(topic, from)?)))
+    }
+
+    pub fn of_ranges(
+        cluster: &'a Cluster,
+        topic: &'a str,
+        ranges: impl IntoIterator<Item = (i32, Range<i64>)>,
+    ) -> Scan<'a> {
+        let ranges = ranges.into_iter().filter(|(_, range)| !range.is_empty()).collect();
+        Scan { cluster, topic, ranges, awaits_transactions: true }
+    }
+
+    /// Ends each partition at its first open transaction, for producers whose transactions are long.
+    pub fn without_waiting(self) -> Scan<'a> {
+        Scan { awaits_transactions: false, ..self }
+    }
+
+    /// At least the number of records, for a progress bar.
+    pub fn offsets(&self) -> u64 {
+        self.ranges.values().map(|range| (range.end - range.start) as u64).sum()
+    }
+
+    /// Shows `visit` each committed record with its partition and offset.
+    pub fn each(
+        self,
+        mut visit: impl FnMut(i32, i64, &Record<'_>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        self.until(|partition, offset, record| visit(partition, offset, record).map(ControlFlow::Continue))
+    }
+
+    /// The same, until `visit` breaks. It fails if records are deleted before they are read.
+    pub fn until(
+        mut self,
+        mut visit: impl FnMut(i32, i64, &Record<'_>) -> anyhow::Result<ControlFlow<()>>,
+    ) -> anyhow::Result<()> {
+        if self.ranges.is_empty() {
+            return Ok(());
+        }
+        let topic = self.topic;
+        let mut reader = Reader::new(self.cluster.connection(), &[topic.to_owned()], Pace::Brisk)?;
+        for (&partition, range) in &self.ranges {
+            reader.start(Part { topic: 0, partition }, Some(range.start));
+        }
+        let (mut events, mut headers, mut last_progress) =
+            (Vec::new(), HeaderBuffer::default(), Instant::now());
+        while !self.ranges.is_empty() {
+            reader.poll(Duration::from_millis(200), &mut events);
+            if events.iter().any(|(_, event)| matches!(event, Event::Record(_))) {
+                last_progress = Instant::now();
+            } else if last_progress.elapsed() > MAX_STALL {
+                let stalled = format!(
+                    "{topic} cannot be read to its end: a broker is away or a transaction stays open"
+                );
+                return Err(self.cluster.connection().explain(stalled));
+            }
+            for (part, event) in events.drain(..) {
+                let Some(range) = self.ranges.get_mut(&part.partition) else { continue };
+                range.start = match event {
+                    Event::Record(message) => {
+                        let offset = message.offset();
+                        if offset < range.end
+                            && visit(part.partition, offset, &message.record(&mut headers))?.is_break()
+                        {
+                            return Ok(());
+                        }
+                        offset + 1
+                    }
+                    Event::End(offset) if self.awaits_transactions => offset.max(range.start),
+                    Event::End(_) => range.end,
+                    Event::OutOfRange => {
+                        bail!("{topic}:{}:{} was deleted before it was read", part.partition, range.start)
+                    }
+                    Event::Trouble(RDKafkaErrorCode::TopicAuthorizationFailed) => {
+                        bail!("this client may not read {topic}")
+                    }
+                    Event::Trouble(_) => continue,
+                };
+                if range.is_empty() {
+                    self.ranges.remove(&part.partition);
+                    reader.stop(part);
+                }
+            }
+        }
+        Ok(())
+    }
+}

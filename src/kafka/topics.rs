@@ -1,0 +1,172 @@
+//! The topics that a gate writes: how they are created, and which settings would break a promise.
+
+use std::time::Duration;
+
+use super::admin::TopicConfig;
+use super::cluster::Layout;
+use crate::admit::TopicLimits;
+use crate::model::stage::{MAX_STORED_BYTES, Stream};
+use crate::settings::GateSettings;
+
+const KIB: usize = 1024;
+const DAY_MS: i64 = 86_400_000;
+/// A billing month, the time to close it, and as much again to settle disputes.
+const OUTPUT_RETENTION_MS: i64 = 93 * DAY_MS;
+const BILLING_MONTH_MS: i64 = 35 * DAY_MS;
+
+/// The largest hand-over record: a nearly full pack, then a record, its customer and its violations.
+pub fn handover_bytes(gate: &GateSettings) -> usize {
+    (2 * gate.max_record_size + 512 * KIB).max(STORED_BYTES)
+}
+
+const STORED_BYTES: usize = MAX_STORED_BYTES + 64 * KIB;
+
+/// One topic as the gate would create it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blueprint {
+    pub stream: Stream,
+    pub name: String,
+    pub partitions: i32,
+    pub settings: Vec<(&'static str, String)>,
+    /// Settings that only save space or time.
+    pub tuning: Vec<(&'static str, String)>,
+    max_bytes: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flaw {
+    /// The gate does not start with it.
+    pub is_vital: bool,
+    pub message: String,
+}
+
+impl Blueprint {
+    /// The outputs get `output_partitions`, which is best that of the inputs.
+    pub fn all(gate: &GateSettings, output_partitions: i32) -> Vec<Blueprint> {
+        Stream::ALL.into_iter().map(|stream| Blueprint::new(gate, stream, output_partitions)).collect()
+    }
+
+    fn new(gate: &GateSettings, stream: Stream, output_partitions: i32) -> Blueprint {
+        let output_bytes = gate.max_record_size + 64 * KIB;
+        let (partitions, max_bytes) = match stream {
+            Stream::Clean | Stream::Quarantine => (output_partitions, output_bytes),
+            Stream::Handover => (gate.shards, handover_bytes(gate)),
+            Stream::Ids => (gate.shards, STORED_BYTES),
+            Stream::Replay => (1, output_bytes.max(STORED_BYTES)),
+            _ => (1, STORED_BYTES),
+        };
+        let retention = if is_output(stream) { OUTPUT_RETENTION_MS } else { -1 };
+        let settings = vec![
+            ("cleanup.policy", if is_compacted(stream) { "compact" } else { "delete" }.to_owned()),
+            ("retention.ms", retention.to_string()),
+            ("retention.bytes", "-1".to_owned()),
+            ("max.message.bytes", max_bytes.to_string()),
+            ("message.timestamp.type", "CreateTime".to_owned()),
+        ];
+        // Neither compaction nor trimming frees the newest segment.
+        let segment = |bytes: usize| vec![("segment.bytes", bytes.max(2 * max_bytes).to_string())];
+        let mut tuning = match stream {
+            Stream::Positions | Stream::Board => segment(4096 * KIB),
+            Stream::Handover | Stream::Ids | Stream::Tallies | Stream::Books => segment(64 * 1024 * KIB),
+            _ => Vec::new(),
+        };
+        tuning.push(("unclean.leader.election.enable", "false".to_owned()));
+        Blueprint { stream, name: gate.topic(stream), partitions, settings, tuning, max_bytes }
+    }
+
+    pub fn min_in_sync(replicas: i32) -> i32 {
+        if replicas >= 3 { 2 } else { 1 }
+    }
+
+    /// What is wrong with the topic as it exists. An empty `config` is one that could not be read.
+    pub fn flaws(&self, layout: Layout, config: &TopicConfig, brokers: usize) -> Vec<Flaw> {
+        let text = |name: &str| config.get(name).map_or("", String::as_str);
+        let (stream, policy) = (self.stream, text("cleanup.policy"));
+        let is_own = !is_output(stream) && stream != Stream::Status;
+        let expires =
+            |name| policy.contains("delete") && number(config, name).is_some_and(|limit| limit >= 0);
+        let max_bytes = number(config, "max.message.bytes").unwrap_or(i64::MAX);
+        let is_small = max_bytes < self.max_bytes as i64;
+        let mut flaws = Vec::new();
+        let mut flaw = |is_vital, when: bool, message: &str| {
+            flaws.extend(when.then(|| Flaw { is_vital, message: format!("{}: {message}", self.name) }));
+        };
+
+        let partitions = format!("it has {} partitions, and needs {}", layout.partitions, self.partitions);
+        flaw(true, is_own && layout.partitions != self.partitions, &partitions);
+        flaw(true, config.is_empty(), "its settings cannot be read; allow DescribeConfigs");
+        let compacted = policy.contains("compact") && !is_compacted(stream);
+        flaw(true, compacted, "compaction would drop records; set cleanup.policy=delete");
+        let restamped = is_output(stream) && text("message.timestamp.type") == "LogAppendTime";
+        flaw(
+            true,
+            restamped,
+            "the producers' timestamps would be replaced; set message.timestamp.type=CreateTime",
+        );
+        for name in ["retention.ms", "retention.bytes"] {
+            flaw(
+                true,
+                is_own && expires(name),
+                &format!("retention would delete the gate's state; set {name}=-1"),
+            );
+        }
+        let size = format!("max.message.bytes is {max_bytes}, and should be at least {}", self.max_bytes);
+        // The outputs do without, by quarantining a record or a stub of it. A stub must fit, though.
+        let fits_stubs =
+            stream == Stream::Clean || stream == Stream::Quarantine && max_bytes >= 32 * KIB as i64;
+        flaw(!fits_stubs, is_small, &size);
+
+        let is_brief = expires("retention.ms") && number(config, "retention.ms") < Some(BILLING_MONTH_MS);
+        let brief = match stream {
+            Stream::Clean => {
+                "a late replay can be proved new only within its retention, which is under 35 days"
+            }
+            _ => "retention may delete records before a billing month is closed",
+        };
+        flaw(false, !is_own && (is_brief || expires("retention.bytes")), brief);
+        flaw(
+            false,
+            is_compacted(stream) && policy == "delete",
+            "it grows without end; set cleanup.policy=compact",
+        );
+        let is_thin =
+            layout.replicas < 3 || number(config, "min.insync.replicas").is_some_and(|least| least < 2);
+        flaw(
+            false,
+            brokers >= 3 && is_thin,
+            "one broker's loss can lose records; use 3 replicas and min.insync.replicas=2",
+        );
+        let unclean = text("unclean.leader.election.enable") == "true";
+        flaw(
+            false,
+            unclean,
+            "an unclean leader election can lose records; set unclean.leader.election.enable=false",
+        );
+        flaws
+    }
+}
+
+fn is_output(stream: Stream) -> bool {
+    matches!(stream, Stream::Clean | Stream::Quarantine)
+}
+
+fn is_compacted(stream: Stream) -> bool {
+    matches!(stream, Stream::Positions | Stream::Board)
+}
+
+fn number(config: &TopicConfig, name: &str) -> Option<i64> {
+    config.get(name)?.parse().ok()
+}
+
+pub fn limits_of(config: &TopicConfig) -> TopicLimits {
+    // Before Kafka 3.6, one setting limited both directions.
+    let distance = |name| {
+        let millis = number(config, name).or(number(config, "message.timestamp.difference.max.ms"));
+        millis.map_or(Duration::MAX, |millis| Duration::from_millis(millis.max(0) as u64))
+    };
+    TopicLimits {
+        max_bytes: number(config, "max.message.bytes").map_or(usize::MAX, |bytes| bytes as usize),
+        max_age: distance("message.timestamp.before.max.ms"),
+        max_lead: distance("message.timestamp.after.max.ms"),
+    }
+}

@@ -1,0 +1,187 @@
+//! Reads the state of newly owned lanes, a little at a time, while the other lanes flow.
+//!
+//! It reads committed records up to the state partition's *high watermark*. A former owner writes its
+//! state before it sends offsets, and the group takes no offsets from it once we own the lane. So each
+//! transaction of its that can still commit has a record below that watermark, and is waited for.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::super::cluster::{Cluster, Point};
+use super::super::reader::{Event, Pace, Part, Reader};
+use crate::model::stage::{Lane, Stage, Stream};
+use crate::model::{HeaderBuffer, Hold, HoldReason};
+use crate::settings::GateSettings;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// State records are large, so few are read between two turns of the loop.
+const STEP_BYTES: usize = 4 << 20;
+
+/// One state partition, and the lanes that share it.
+#[derive(Default)]
+struct Pass {
+    lanes: Vec<Lane>,
+    /// `None` until reading has started.
+    target: Option<i64>,
+}
+
+#[derive(Default)]
+pub struct Restorer {
+    passes: BTreeMap<(Stream, i32), Pass>,
+    /// Fetched and not yet taken, the next one last.
+    events: Vec<(Part, Event)>,
+    /// Exists only while there are passes.
+    reader: Option<Reader>,
+    setback: Option<(Hold, Instant)>,
+    headers: HeaderBuffer,
+}
+
+impl Restorer {
+    pub fn lanes(&self) -> impl Iterator<Item = Lane> {
+        self.passes.values().flat_map(|pass| pass.lanes.iter().copied())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.passes.is_empty()
+    }
+
+    pub fn hold(&self) -> Option<Hold> {
+        let count = self.lanes().count();
+        let reading = || Hold::new(HoldReason::Restore, format!("reading the state of {count} partitions"));
+        (count > 0).then(|| self.setback.as_ref().map_or_else(reading, |(hold, _)| hold.clone()))
+    }
+
+    pub fn add(&mut self, lane: Lane, stage: &mut impl Stage) {
+        let state = stage.state_of(lane);
+        self.restart(state, stage);
+        stage.assign(lane);
+        self.passes.entry(state).or_default().lanes.push(lane);
+    }
+
+    pub fn remove(&mut self, lane: Lane) {
+        self.passes.values_mut().for_each(|pass| pass.lanes.retain(|other| *other != lane));
+        let emptied: Vec<_> = self.passes.extract_if(.., |_, pass| pass.lanes.is_empty()).collect();
+        emptied.into_iter().for_each(|((_, partition), _)| self.stop(partition));
+    }
+
+    fn restart(&mut self, state: (Stream, i32), stage: &mut impl Stage) {
+        let Some(pass) = self.passes.get_mut(&state).filter(|pass| pass.target.is_some()) else { return };
+        pass.target = None;
+        for &lane in &pass.lanes {
+            stage.revoke(lane);
+            stage.assign(lane);
+        }
+        self.stop(state.1);
+    }
+
+    fn stop(&mut self, partition: i32) {
+        self.events.retain(|(part, _)| part.partition != partition);
+        if self.passes.is_empty() {
+            (self.reader, self.setback) = (None, None);
+        } else if let Some(reader) = &mut self.reader {
+            reader.stop(Part { topic: 0, partition });
+        }
+    }
+
+    /// Adds the lanes whose state is complete to `done`. Returns whether there is more to do at once.
+    pub fn step(
+        &mut self,
+        stage: &mut impl Stage,
+        cluster: &Cluster,
+        gate: &GateSettings,
+        done: &mut Vec<Lane>,
+    ) -> bool {
+        let Some(&(stream, _)) = self.passes.keys().next() else { return false };
+        if self.setback.as_ref().is_some_and(|(_, until)| Instant::now() < *until) {
+            return false;
+        }
+        let topic = gate.topic(stream);
+        let started = self.start(stream, &topic, cluster, done);
+        let started = started.map_err(|error| Hold::new(HoldReason::Broker, format!("{topic}: {error:#}")));
+        match started.and_then(|()| self.read(stream, &topic, stage, done)) {
+            Ok(more) => {
+                self.setback = self.setback.take().filter(|_| !more);
+                more
+            }
+            Err(hold) => {
+                self.setback = Some((hold, Instant::now() + RETRY_PAUSE));
+                false
+            }
+        }
+    }
+
+    fn start(
+        &mut self,
+        stream: Stream,
+        topic: &str,
+        cluster: &Cluster,
+        done: &mut Vec<Lane>,
+    ) -> anyhow::Result<()> {
+        let unstarted = self.passes.iter().filter(|(_, pass)| pass.target.is_none());
+        let partitions: Vec<_> = unstarted.map(|((_, partition), _)| (topic, *partition)).collect();
+        for (&(_, partition), end) in partitions.iter().zip(cluster.offsets(&partitions, Point::End)?) {
+            if end == 0 {
+                self.finish((stream, partition), done);
+                continue;
+            }
+            let reader = match &mut self.reader {
+                Some(reader) => reader,
+                none => none.insert(Reader::new(cluster.connection(), &[topic.to_owned()], Pace::Brisk)?),
+            };
+            reader.start(Part { topic: 0, partition }, None);
+            self.passes.entry((stream, partition)).or_default().target = Some(end);
+        }
+        Ok(())
+    }
+
+    fn read(
+        &mut self,
+        stream: Stream,
+        topic: &str,
+        stage: &mut impl Stage,
+        done: &mut Vec<Lane>,
+    ) -> Result<bool, Hold> {
+        if let Some(reader) = self.reader.as_mut().filter(|_| self.events.is_empty()) {
+            reader.poll(Duration::ZERO, &mut self.events);
+            self.events.reverse();
+        }
+        let (any, mut bytes) = (!self.events.is_empty(), 0);
+        while bytes < STEP_BYTES && !self.events.is_empty() {
+            stage.room_to_restore()?;
+            let Some((Part { partition, .. }, event)) = self.events.pop() else { break };
+            let state = (stream, partition);
+            let Some(pass) = self.passes.get(&state) else { continue };
+            let position = match event {
+                Event::Record(message) => {
+                    let (offset, record) = (message.offset(), message.record(&mut self.headers));
+                    bytes += message.size();
+                    if let Err(cause) =
+                        pass.lanes.iter().try_for_each(|lane| stage.restore(*lane, offset, &record))
+                    {
+                        self.restart(state, stage);
+                        return Err(Hold::unreadable(format_args!("{topic}:{partition}:{offset}"), cause));
+                    }
+                    offset + 1
+                }
+                Event::End(offset) => offset,
+                // The former owner's last trim has overtaken us.
+                Event::OutOfRange => {
+                    self.restart(state, stage);
+                    continue;
+                }
+                Event::Trouble(code) => {
+                    return Err(Hold::new(HoldReason::Broker, format!("{topic}: {code}")));
+                }
+            };
+            if pass.target.is_some_and(|target| position >= target) {
+                self.finish(state, done);
+            }
+        }
+        Ok(any)
+    }
+
+    fn finish(&mut self, state: (Stream, i32), done: &mut Vec<Lane>) {
+        done.extend(self.passes.remove(&state).into_iter().flat_map(|pass| pass.lanes));
+        self.stop(state.1);
+    }
+}

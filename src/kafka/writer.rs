@@ -1,0 +1,442 @@
+//! A transactional producer for the topics of one gate.
+//!
+//! It uses librdkafka directly. rdkafka's producer takes only UTF-8 header names, looks the topic up
+//! for each record, and flushes in steps of 100 ms.
+
+#![expect(unsafe_code, reason = "see above")]
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+use parking_lot::Mutex;
+use rdkafka::TopicPartitionList;
+use rdkafka::bindings as native;
+use rdkafka::bindings::rd_kafka_vtype_t::*;
+use rdkafka::client::{Client, ClientContext};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::types::{RDKafkaRespErr, RDKafkaType};
+
+use super::connection::{Connection, Context, failed};
+use super::member::Generation;
+use crate::model::Record;
+use crate::model::stage::{Outbox, Stream, Written};
+use crate::settings::GateSettings;
+
+/// How long one call waits for the cluster before it is tried again or given up.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+const ANY_PARTITION: i32 = -1;
+/// Well below the smallest batch limit that is common for a topic.
+pub const BATCH_BYTES: usize = 256 * 1024;
+
+const TUNING: [(&str, &str); 6] = [
+    // A dead owner's transaction blocks readers for this long.
+    ("transaction.timeout.ms", "10000"),
+    ("linger.ms", "10"),
+    // The coordinator often asks for a retry at the start of a transaction, while it ends the last.
+    ("retry.backoff.ms", "5"),
+    ("retry.backoff.max.ms", "250"),
+    // A slow output fills this queue, and then stops the input.
+    ("queue.buffering.max.kbytes", "16384"),
+    ("queue.buffering.max.messages", "100000"),
+];
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    /// The same call may yet succeed.
+    pub retriable: bool,
+    /// A topic does not take a record, though the cluster is well.
+    pub is_refusal: bool,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Failure {
+        Failure { retriable: false, is_refusal: false, message: message.into() }
+    }
+}
+
+/// What the brokers have answered in the open transaction.
+#[derive(Default)]
+struct Deliveries {
+    written: Written,
+    /// The run of acknowledgements that is coming in, to spare a map lookup for each record.
+    run: Option<((Stream, i32), std::ops::Range<i64>)>,
+    refused: Option<(Stream, RDKafkaErrorCode)>,
+}
+
+impl Deliveries {
+    fn acknowledge(&mut self, place: (Stream, i32), offset: i64) {
+        match &mut self.run {
+            Some((current, offsets)) if *current == place && offsets.end == offset => offsets.end += 1,
+            // A retry that the broker recognised as a repeat may come back without an offset.
+            _ if offset < 0 => self.refuse(place.0, RDKafkaErrorCode::DuplicateSequenceNumber),
+            _ => {
+                self.end_run();
+                self.run = Some((place, offset..offset + 1));
+            }
+        }
+    }
+
+    fn end_run(&mut self) {
+        if let Some((place, run)) = self.run.take() {
+            let all = self.written.entry(place).or_insert(run.clone());
+            *all = all.start.min(run.start)..all.end.max(run.end);
+        }
+    }
+
+    fn refuse(&mut self, stream: Stream, code: RDKafkaErrorCode) {
+        // Records that are purged because of an earlier error would hide it.
+        let hides = |code| {
+            matches!(
+                code,
+                RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight | RDKafkaErrorCode::State
+            )
+        };
+        if self.refused.is_none_or(|(_, earlier)| hides(earlier) && !hides(code)) {
+            self.refused = Some((stream, code));
+        }
+    }
+}
+
+struct Callbacks {
+    context: Context,
+    deliveries: Mutex<Deliveries>,
+}
+
+impl ClientContext for Callbacks {}
+
+pub struct Writer {
+    names: [String; Stream::ALL.len()],
+    /// Made on first use, so that a writer needs no permission for topics that it leaves alone.
+    topics: [Option<NonNull<native::rd_kafka_topic_t>>; Stream::ALL.len()],
+    open: bool,
+    failure: Option<Failure>,
+    client: Client<Callbacks>,
+    /// Outlives the client, whose last callbacks run while it is dropped.
+    callbacks: Arc<Callbacks>,
+}
+
+impl Writer {
+    /// `name` completes the transactional id. No record is batched with others beyond `batch_bytes`.
+    pub fn new(
+        connection: &Connection,
+        gate: &GateSettings,
+        name: &str,
+        batch_bytes: usize,
+    ) -> anyhow::Result<Writer> {
+        let id = gate.prefix() + name;
+        let (largest, batch) = (super::topics::handover_bytes(gate).to_string(), batch_bytes.to_string());
+        let config = connection.config(
+            &TUNING,
+            &[("transactional.id", &id), ("message.max.bytes", &largest), ("batch.size", &batch)],
+        );
+        let native_config = config.create_native_config()?;
+        // SAFETY: the configuration is alive, and the callbacks have the types that librdkafka expects.
+        unsafe {
+            native::rd_kafka_conf_set_dr_msg_cb(native_config.ptr(), Some(on_delivery));
+            native::rd_kafka_conf_set_log_cb(native_config.ptr(), Some(on_log));
+            native::rd_kafka_conf_set_error_cb(native_config.ptr(), Some(on_error));
+        }
+        let callbacks = Callbacks { context: connection.context(), deliveries: Mutex::default() };
+        let client = Client::new(&config, native_config, RDKafkaType::RD_KAFKA_PRODUCER, callbacks)
+            .context("the producer cannot be set up")?;
+        let (names, callbacks) = (Stream::ALL.map(|stream| gate.topic(stream)), Arc::clone(client.context()));
+        Ok(Writer { names, topics: Default::default(), open: false, failure: None, client, callbacks })
+    }
+
+    /// Runs one transaction outside any group. `write` is called once earlier writers of `name` are
+    /// fenced and their transactions have ended. After an error it may or may not have been committed.
+    pub fn once<T>(
+        connection: &Connection,
+        gate: &GateSettings,
+        name: &str,
+        write: impl FnOnce(&mut Writer) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let mut writer = Writer::ready(connection, gate, name)?;
+        let outcome = write(&mut writer).and_then(|value| writer.finish().map(|()| value));
+        if outcome.is_err() {
+            // Spares readers the wait for its timeout, if it can.
+            let _ = writer.abort();
+        }
+        outcome
+    }
+
+    /// A writer for transactions outside any group, each of which [`Writer::finish`] commits.
+    pub fn ready(connection: &Connection, gate: &GateSettings, name: &str) -> anyhow::Result<Writer> {
+        let mut writer = Writer::new(connection, gate, name, BATCH_BYTES)?;
+        persist(|| writer.init())?;
+        Ok(writer)
+    }
+
+    pub fn finish(&mut self) -> anyhow::Result<()> {
+        self.flush()?;
+        Ok(persist(|| self.commit())?)
+    }
+
+    /// Fences earlier writers of this name, and ends the transaction that they left open.
+    pub fn init(&mut self) -> Result<(), Failure> {
+        self.serve(Duration::ZERO);
+        // SAFETY: the client is alive.
+        self.outcome(unsafe {
+            native::rd_kafka_init_transactions(self.client.native_ptr(), millis(CALL_TIMEOUT))
+        })
+    }
+
+    /// Takes in delivery reports and log lines.
+    pub fn serve(&mut self, patience: Duration) {
+        self.callbacks.context.authenticate(&self.client);
+        // SAFETY: the client is alive.
+        unsafe { native::rd_kafka_poll(self.client.native_ptr(), millis(patience)) };
+    }
+
+    /// Whether the open transaction can only be aborted.
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some() || self.callbacks.deliveries.lock().refused.is_some()
+    }
+
+    /// Waits until the brokers have all that was sent, and returns where it lies.
+    pub fn flush(&mut self) -> Result<Written, Failure> {
+        self.begin();
+        let deadline = Instant::now() + 2 * CALL_TIMEOUT;
+        // SAFETY: the client is alive.
+        while failed(unsafe { native::rd_kafka_flush(self.client.native_ptr(), 100) }) && !self.has_failed() {
+            if Instant::now() > deadline {
+                let message =
+                    self.callbacks.context.connection.explain("the brokers do not acknowledge writes");
+                self.failure = Some(Failure::new(message.to_string()));
+            }
+        }
+        let mut deliveries = self.callbacks.deliveries.lock();
+        deliveries.end_run();
+        match (deliveries.refused, &self.failure) {
+            (Some((stream, code)), _) => {
+                let message = format!("{} did not take a record: {code}", self.names[stream as usize]);
+                let is_topics_doing = matches!(
+                    code,
+                    RDKafkaErrorCode::TopicAuthorizationFailed
+                        | RDKafkaErrorCode::UnknownTopic
+                        | RDKafkaErrorCode::UnknownTopicOrPartition
+                        | RDKafkaErrorCode::UnknownPartition
+                        | RDKafkaErrorCode::MessageSizeTooLarge
+                        | RDKafkaErrorCode::MessageBatchTooLarge
+                        | RDKafkaErrorCode::InvalidTimestamp
+                        | RDKafkaErrorCode::InvalidRecord
+                        | RDKafkaErrorCode::NotEnoughReplicas
+                        | RDKafkaErrorCode::PolicyViolation
+                );
+                Err(Failure { is_refusal: is_topics_doing, ..Failure::new(message) })
+            }
+            (None, Some(failure)) => Err(failure.clone()),
+            (None, None) => Ok(deliveries.written.clone()),
+        }
+    }
+
+    /// Fails unless `generation` is still the group's, which is what fences a zombie.
+    pub(super) fn send_offsets(
+        &mut self,
+        offsets: &TopicPartitionList,
+        generation: &Generation,
+    ) -> Result<(), Failure> {
+        let (client, timeout) = (self.client.native_ptr(), millis(CALL_TIMEOUT));
+        // SAFETY: all three objects are alive, and librdkafka copies what it keeps.
+        self.outcome(unsafe {
+            native::rd_kafka_send_offsets_to_transaction(client, offsets.ptr(), generation.as_ptr(), timeout)
+        })
+    }
+
+    /// After a retriable failure the commit goes on in the background: call this again, never `abort`.
+    pub fn commit(&mut self) -> Result<(), Failure> {
+        // SAFETY: the client is alive.
+        self.outcome(unsafe {
+            native::rd_kafka_commit_transaction(self.client.native_ptr(), millis(CALL_TIMEOUT))
+        })?;
+        self.reset();
+        Ok(())
+    }
+
+    /// If this fails, the writer must be replaced.
+    pub fn abort(&mut self) -> Result<(), Failure> {
+        if self.open {
+            // SAFETY: the client is alive.
+            self.outcome(unsafe {
+                native::rd_kafka_abort_transaction(self.client.native_ptr(), millis(CALL_TIMEOUT))
+            })?;
+        } else if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
+        self.reset();
+        Ok(())
+    }
+
+    fn reset(&mut self) {
+        (self.open, self.failure) = (false, None);
+        *self.callbacks.deliveries.lock() = Deliveries::default();
+    }
+
+    fn begin(&mut self) {
+        if !self.open && self.failure.is_none() {
+            // SAFETY: the client is alive.
+            self.failure =
+                self.outcome(unsafe { native::rd_kafka_begin_transaction(self.client.native_ptr()) }).err();
+            self.open = self.failure.is_none();
+        }
+    }
+
+    /// Takes over what a transactional call has returned.
+    fn outcome(&self, error: *mut native::rd_kafka_error_t) -> Result<(), Failure> {
+        if error.is_null() {
+            return Ok(());
+        }
+        // SAFETY: the error is ours. It is read, and then released once.
+        unsafe {
+            let message = CStr::from_ptr(native::rd_kafka_error_string(error)).to_string_lossy();
+            let retriable = native::rd_kafka_error_is_retriable(error) != 0;
+            let message = if retriable {
+                self.callbacks.context.connection.explain(message).to_string()
+            } else {
+                message.into_owned()
+            };
+            let failure = Failure { retriable, ..Failure::new(message) };
+            native::rd_kafka_error_destroy(error);
+            Err(failure)
+        }
+    }
+
+    fn topic(&mut self, stream: Stream) -> *mut native::rd_kafka_topic_t {
+        let handle = self.topics[stream as usize].get_or_insert_with(|| {
+            let name = CString::new(&*self.names[stream as usize]).expect("the settings checked the name");
+            // SAFETY: the client is alive, and `Drop` releases the topic before it. The name is copied.
+            let handle = unsafe {
+                native::rd_kafka_topic_new(self.client.native_ptr(), name.as_ptr(), ptr::null_mut())
+            };
+            NonNull::new(handle).expect("the settings checked the name")
+        });
+        handle.as_ptr()
+    }
+
+    fn produce(&mut self, stream: Stream, partition: i32, record: &Record<'_>) -> RDKafkaRespErr {
+        let raw =
+            |bytes: Option<&[u8]>| bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()));
+        let ((key, key_len), (value, value_len)) = (raw(record.key), raw(record.value));
+        let topic = self.topic(stream);
+        // SAFETY: each tag is followed by arguments of the types that librdkafka reads for it. It copies
+        // key, value and header bytes, and takes over the header list only if it succeeds.
+        unsafe {
+            let headers =
+                if record.headers.is_empty() { ptr::null_mut() } else { native::rd_kafka_headers_new(8) };
+            for (name, value) in record.headers.iter() {
+                let (value, size) = raw(value);
+                native::rd_kafka_header_add(
+                    headers,
+                    name.as_ptr().cast(),
+                    name.len() as isize,
+                    value.cast(),
+                    size as isize,
+                );
+            }
+            #[rustfmt::skip]
+            let error = native::rd_kafka_producev(
+                self.client.native_ptr(),
+                RD_KAFKA_VTYPE_RKT, topic,
+                RD_KAFKA_VTYPE_PARTITION, partition,
+                RD_KAFKA_VTYPE_MSGFLAGS, native::RD_KAFKA_MSG_F_COPY,
+                RD_KAFKA_VTYPE_VALUE, value, value_len,
+                RD_KAFKA_VTYPE_KEY, key, key_len,
+                RD_KAFKA_VTYPE_TIMESTAMP, record.timestamp.0,
+                RD_KAFKA_VTYPE_OPAQUE, ptr::without_provenance_mut::<c_void>(stream as usize),
+                RD_KAFKA_VTYPE_HEADERS, headers,
+                RD_KAFKA_VTYPE_END,
+            );
+            if failed(error) && !headers.is_null() {
+                native::rd_kafka_headers_destroy(headers);
+            }
+            error
+        }
+    }
+}
+
+impl Outbox for Writer {
+    fn send(&mut self, stream: Stream, partition: Option<i32>, record: &Record<'_>) {
+        self.begin();
+        // A full queue drains, or else its records time out and fail the transaction.
+        while self.failure.is_none() {
+            match self.produce(stream, partition.unwrap_or(ANY_PARTITION), record) {
+                RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => return,
+                RDKafkaRespErr::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.serve(Duration::from_millis(10)),
+                error => {
+                    self.callbacks.deliveries.lock().refuse(stream, error.into());
+                    self.failure = Some(Failure::new("a record could not be sent"));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let client = self.client.native_ptr();
+        // SAFETY: the client is alive, and each topic handle is ours and is released once.
+        unsafe {
+            native::rd_kafka_purge(
+                client,
+                native::RD_KAFKA_PURGE_F_QUEUE | native::RD_KAFKA_PURGE_F_INFLIGHT,
+            );
+            native::rd_kafka_poll(client, 0);
+            self.topics.iter().flatten().for_each(|topic| native::rd_kafka_topic_destroy(topic.as_ptr()));
+        }
+    }
+}
+
+fn persist(mut call: impl FnMut() -> Result<(), Failure>) -> Result<(), Failure> {
+    (1..4).fold(call(), |outcome, _| {
+        outcome.or_else(|failure| if failure.retriable { call() } else { Err(failure) })
+    })
+}
+
+fn millis(duration: Duration) -> c_int {
+    duration.as_millis() as c_int
+}
+
+unsafe extern "C" fn on_delivery(
+    _: *mut native::rd_kafka_t,
+    message: *const native::rd_kafka_message_t,
+    opaque: *mut c_void,
+) {
+    // SAFETY: librdkafka passes a valid message, and the context that rdkafka gave it as the opaque.
+    let (message, callbacks) = unsafe { (&*message, &*opaque.cast::<Callbacks>()) };
+    let stream = Stream::ALL[message._private.addr()];
+    let mut deliveries = callbacks.deliveries.lock();
+    match message.err {
+        RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => {
+            deliveries.acknowledge((stream, message.partition), message.offset)
+        }
+        error => deliveries.refuse(stream, error.into()),
+    }
+}
+
+unsafe extern "C" fn on_log(
+    client: *const native::rd_kafka_t,
+    level: c_int,
+    facility: *const c_char,
+    message: *const c_char,
+) {
+    if client.is_null() {
+        return;
+    }
+    // SAFETY: the client's opaque is its context, and both strings end with a zero byte.
+    let (callbacks, facility, message) = unsafe {
+        (
+            &*native::rd_kafka_opaque(client).cast::<Callbacks>(),
+            CStr::from_ptr(facility),
+            CStr::from_ptr(message),
+        )
+    };
+    callbacks.context.connection.log(level, &facility.to_string_lossy(), &message.to_string_lossy());
+}
+
+/// Without a callback, librdkafka would log each error again, after the line that gives its cause.
+extern "C" fn on_error(_: *mut native::rd_kafka_t, _: c_int, _: *const c_char, _: *mut c_void) {}
