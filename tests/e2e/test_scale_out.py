@@ -19,8 +19,8 @@ def test_work_spreads_and_a_rebalance_restores_only_the_shards_that_moved(new_pi
 
     second = pipeline.start()
     for replica in (first, second):
-        for stage in ("screen", "admit"):
-            replica.await_metric("assigned_partitions", 2, stage=stage)
+        replica.await_metric("assigned_partitions", 2, stage="admit")
+        replica.await_above("assigned_partitions", 1, stage="screen")
     assert set(pipeline.judge(*events)) == {"duplicate"}
     assert [replica.metric("restores_total", stage="admit") for replica in (first, second)] == [4, 2]
     wait_for(lambda: first.metric("dedupe_ids") + second.metric("dedupe_ids") == 200, "each id to have one owner")

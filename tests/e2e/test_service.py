@@ -2,12 +2,14 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
 from support.cluster import Cluster
 from support.events import event, good, now, plain
-from support.processes import HOST, free_port
+from support.hang import hung_clients
+from support.processes import HOST, free_port, wait_for
 from support.replica import binary
 
 
@@ -74,6 +76,20 @@ def test_with_the_broker_down_the_gate_waits_stays_alive_and_can_be_stopped(new_
         pipeline.send(events + good(50))
         assert pipeline.settle().outcomes() == {"clean": 100, "duplicate": 50}
         patient.await_metric("holding", 0, reason="broker")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a test pause single threads of the gate")
+def test_a_transaction_call_that_hangs_fails_liveness(pipeline):
+    pipeline.config["admin"] = {"watchdog": "15s"}
+    replica = pipeline.start()
+    pipeline.judge(*good(10))
+    assert replica.status("/healthz") == 200
+    with hung_clients(replica):
+        pipeline.send(good(10))
+        wait_for(lambda: replica.status("/healthz") == 503, "the watchdog")
+    replica.kill()
+    replica.restart()
+    assert pipeline.settle().outcomes() == {"clean": 20}
 
 
 def test_one_process_serves_several_gates_and_a_gate_several_inputs(new_pipeline):
