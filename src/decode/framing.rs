@@ -68,7 +68,7 @@ pub fn frame<'a>(format: Format, value: &'a [u8], headers: Headers<'_>) -> Resul
     }
 }
 
-#[inline]
+#[inline(always)]
 fn split_key(bytes: &[u8]) -> Result<Option<(SchemaKey, &[u8])>, Violation> {
     match bytes {
         [0, 0, 0, 0, 0, _, _, _, _, ..] => Err(long_id()),

@@ -138,7 +138,7 @@ impl Tape {
     }
 
     /// Makes a slot for each of the object's members, all absent, and one for its undeclared names.
-    #[inline]
+    #[inline(always)]
     pub fn open_object(&mut self, shape: &ObjectShape) -> Result<Span, Fault> {
         let (start, count) = (self.nodes.len(), shape.members.len() + 1);
         self.spend(count)?;
@@ -182,18 +182,21 @@ impl Tape {
     }
 
     /// Consumers disagree on which of two values for one key counts, so no verdict could hold for all.
-    #[inline]
+    #[inline(always)]
     pub fn close_keys(&mut self, mark: Mark) -> Result<(), Fault> {
-        let keys = &mut self.keys[mark.keys..];
-        keys.sort_unstable();
-        if keys.windows(2).any(|pair| pair[0] == pair[1]) {
+        let has_repeat = match &mut self.keys[mark.keys..] {
+            [] | [_] => false,
+            [first, second] => first == second,
+            keys => has_repeat(keys),
+        };
+        if has_repeat {
             return Err(malformed("a key is given twice in one object or map"));
         }
         self.keys.truncate(mark.keys);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn close_object(&mut self, slots: Span, mark: Mark) -> Result<Node, Fault> {
         self.close_keys(mark)?;
         if self.pending.len() > mark.pending {
@@ -245,6 +248,11 @@ impl Tape {
     pub fn name_of(&self, key: Node) -> &str {
         name_in(&self.text, key)
     }
+}
+
+fn has_repeat(keys: &mut [u64]) -> bool {
+    keys.sort_unstable();
+    keys.windows(2).any(|pair| pair[0] == pair[1])
 }
 
 fn name_in(text: &str, key: Node) -> &str {

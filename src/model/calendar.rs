@@ -28,8 +28,16 @@ impl DateTime {
     /// `count` units since the epoch, of which `per_second` (1, 1000, 10^6 or 10^9) make a second.
     #[inline]
     pub fn from_count(count: i64, per_second: i64, offset: Option<i32>) -> DateTime {
-        let nanos = (count.rem_euclid(per_second) * (NANOS_PER_SECOND / per_second)) as u32;
-        DateTime { seconds: count.div_euclid(per_second), nanos, offset }
+        let split = |per_second: i64| {
+            let nanos = (count.rem_euclid(per_second) * (NANOS_PER_SECOND / per_second)) as u32;
+            DateTime { seconds: count.div_euclid(per_second), nanos, offset }
+        };
+        // Dividing by a constant is many times quicker.
+        match per_second {
+            1_000 => split(1_000),
+            1_000_000 => split(1_000_000),
+            other => split(other),
+        }
     }
 
     pub fn parse(text: &str) -> Option<DateTime> {

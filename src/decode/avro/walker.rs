@@ -53,22 +53,34 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// The commonest types are read in place, and the rest through a call.
+    /// Gives the next value to `keep`. The commonest types are read in place, and the rest through a call.
     #[inline(always)]
-    fn value(&mut self, id: TypeId, shape: &Shape) -> Result<Node, Fault> {
-        match self.resolve(id)? {
-            (_, Type::Null) => Ok(Node::Null),
-            (_, Type::Boolean) => self.input.boolean().map(Node::Bool),
-            (_, Type::String) => self.input.string().map(|text| self.tape.text(text)),
-            (_, Type::Long(counts)) => self.input.long().map(|count| self.integer(count, *counts)),
-            (id, _) => self.item(id, shape),
-        }
+    fn value<T>(
+        &mut self,
+        id: TypeId,
+        shape: &Shape,
+        keep: impl FnOnce(&mut Tape, Node) -> T,
+    ) -> Result<T, Fault> {
+        let node = match self.resolve(id)? {
+            (_, Type::Null) => Node::Null,
+            (_, Type::Boolean) => Node::Bool(self.input.boolean()?),
+            (_, Type::String) => {
+                let node = self.tape.text(self.input.string()?);
+                return Ok(keep(self.tape, node));
+            }
+            (_, Type::Long(counts)) => {
+                let count = self.input.long()?;
+                self.integer(count, *counts)
+            }
+            (id, _) => self.item(id, shape)?,
+        };
+        Ok(keep(self.tape, node))
     }
 
     fn item(&mut self, id: TypeId, shape: &Shape) -> Result<Node, Fault> {
         match (&self.types[id], shape) {
             (Type::Null | Type::Boolean | Type::String | Type::Long(_) | Type::Union(_), _) => {
-                self.value(id, shape)
+                self.value(id, shape, |_, node| node)
             }
             (Type::Int(counts), _) => self.input.int().map(|count| self.integer(count.into(), *counts)),
             (Type::Float, _) => {
@@ -126,14 +138,14 @@ impl<'a> Walker<'a> {
         Ok(self.tape.number(Number::from_unscaled_bytes(unscaled, scale).map_err(fault::of_number)?))
     }
 
+    #[inline(never)]
     fn record(&mut self, id: TypeId, record: &Record, shape: &ObjectShape) -> Result<Node, Fault> {
         let layout = self.plan.layout(id, shape).expect("the plan covers each record that can meet a shape");
         self.tape.spend(record.fields.len())?;
         let (slots, mark) = (self.tape.open_object(shape)?, self.tape.mark());
         for ((name, field), slot) in record.fields.iter().zip(layout) {
             if let Some(slot) = *slot {
-                let node = self.value(*field, &shape.members[slot].shape)?;
-                self.tape.set(slots, slot, node);
+                self.value(*field, &shape.members[slot].shape, |tape, node| tape.set(slots, slot, node))?;
                 continue;
             }
             if shape.strict {
@@ -195,8 +207,16 @@ impl<'a> Walker<'a> {
     }
 
     /// Checks a value without keeping it.
+    #[inline(always)]
     fn skip(&mut self, id: TypeId) -> Result<(), Fault> {
         match self.resolve(id)?.1 {
+            Type::String => self.input.string().map(drop),
+            other => self.skip_item(other),
+        }
+    }
+
+    fn skip_item(&mut self, item: &Type) -> Result<(), Fault> {
+        match item {
             Type::Null | Type::Union(_) => Ok(()),
             Type::Boolean => self.input.boolean().map(drop),
             Type::Int(_) => self.input.int().map(drop),
@@ -217,6 +237,7 @@ impl<'a> Walker<'a> {
         }
     }
 
+    #[inline(never)]
     fn skip_map(&mut self, values: TypeId) -> Result<(), Fault> {
         let mark = self.tape.mark();
         self.blocks(|walker| {
