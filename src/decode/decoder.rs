@@ -9,8 +9,8 @@ use super::schema::Language;
 use super::shape::{Shape, Shapes};
 use super::tape::{Node, Span, Tape};
 use super::{Fields, WriterSchema, json};
-use crate::contract::{Check, Contract, Envelope, Field, Kind, Origin};
-use crate::model::{Number, Record, Violation};
+use crate::contract::{Check, Contract, Envelope, Field, Kind, Origin, Rule};
+use crate::model::{Code, Number, Record, Violation};
 
 /// Plans are quick to make again, so all are dropped when there are this many.
 const MAX_PLANS: usize = 1024;
@@ -29,7 +29,12 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(contract: &Contract) -> Decoder {
-        let strict = contract.all_rules().any(|rule| rule.check == Check::Declared);
+        let counts_members = |field: &&Field| {
+            let is_length = |rule: &Rule| rule.check.code() == Code::Length;
+            matches!(field.kind, Kind::Object(_)) && field.rules.iter().any(is_length)
+        };
+        let strict = contract.all_rules().any(|rule| rule.check == Check::Declared)
+            || contract.all_fields().iter().any(counts_members);
         Decoder::of_fields(&contract.fields, contract.envelope, strict)
     }
 

@@ -102,6 +102,10 @@ impl<'a> Items<'a> {
         self.nodes.len()
     }
 
+    pub fn at(self, position: usize) -> Value<'a> {
+        Value::of(self.nodes[position], self.tape)
+    }
+
     pub fn iter(self) -> impl ExactSizeIterator<Item = Value<'a>> + Clone {
         self.nodes.iter().map(move |node| Value::of(*node, self.tape))
     }
@@ -118,6 +122,10 @@ pub struct Entries<'a> {
 impl<'a> Entries<'a> {
     pub fn len(self) -> usize {
         self.nodes.len() / 2
+    }
+
+    pub fn at(self, position: usize) -> (&'a str, Value<'a>) {
+        (self.tape.name_of(self.nodes[2 * position]), Value::of(self.nodes[2 * position + 1], self.tape))
     }
 
     pub fn iter(self) -> impl ExactSizeIterator<Item = (&'a str, Value<'a>)> + Clone {

@@ -66,7 +66,7 @@ fn decoded(
 }
 
 /// All of a body, declared or not.
-pub(super) fn whole(body: &[u8], schema: Option<&WriterSchema>) -> Result<Json, Fault> {
+pub fn whole(body: &[u8], schema: Option<&WriterSchema>) -> Result<Json, Fault> {
     let mut tape = Tape::default();
     tape.reset(body.len())?;
     let node = match schema.map(|schema| &schema.language) {

@@ -1,5 +1,7 @@
 //! Exact numbers, as records and contracts hold them.
 
+mod arithmetic;
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::io::Write;

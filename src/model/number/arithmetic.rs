@@ -1,0 +1,56 @@
+//! Arithmetic for expressions. A result past the limits of a [`Number`] is `None`.
+
+use bigdecimal::{BigDecimal, RoundingMode};
+
+use super::{Form, Number};
+
+/// The significant digits of a quotient, as in IEEE's decimal128.
+const QUOTIENT_DIGITS: u64 = 34;
+
+impl Number {
+    pub fn plus(&self, other: &Number) -> Option<Number> {
+        match self.aligned(other).and_then(|(this, that)| this.checked_add(that)) {
+            Some(sum) => Number::scaled(sum, self.exponent().min(other.exponent()).into()).ok(),
+            None => narrow(&(self.wide() + other.wide())),
+        }
+    }
+
+    pub fn times(&self, other: &Number) -> Option<Number> {
+        match self.short_digits().zip(other.short_digits()).and_then(|(this, that)| this.checked_mul(that)) {
+            Some(product) => Number::scaled(product, (self.exponent() + other.exponent()).into()).ok(),
+            None => narrow(&(self.wide() * other.wide())),
+        }
+    }
+
+    pub fn negated(&self) -> Option<Number> {
+        self.times(&Number(Form::Small(-1)))
+    }
+
+    pub fn divided_by(&self, divisor: &Number) -> Option<Number> {
+        let quotient = (*divisor != Number::ZERO).then(|| self.wide() / divisor.wide())?;
+        narrow(&quotient.with_precision_round(QUOTIENT_DIGITS.try_into().ok()?, RoundingMode::HalfEven))
+    }
+
+    /// What is left over by whole `divisor`s. It has the sign of `self`.
+    pub fn remainder(&self, divisor: &Number) -> Option<Number> {
+        narrow(&(*divisor != Number::ZERO).then(|| self.wide() % divisor.wide())?)
+    }
+
+    pub fn floor(&self) -> Option<Number> {
+        self.rounded(RoundingMode::Floor)
+    }
+
+    pub fn rounded(&self, mode: RoundingMode) -> Option<Number> {
+        if self.is_integer() { Some(self.clone()) } else { narrow(&self.wide().with_scale_round(0, mode)) }
+    }
+
+    /// Whether working with it can take microseconds.
+    pub fn is_unwieldy(&self) -> bool {
+        matches!(self.0, Form::Long(..)) || self.exponent().abs() > 40
+    }
+}
+
+fn narrow(wide: &BigDecimal) -> Option<Number> {
+    let (digits, scale) = wide.as_bigint_and_scale();
+    format!("{digits}e{}", -scale).parse().ok()
+}
