@@ -1,1 +1,22 @@
-//! Judges one record against its contract.
+//! Judges one record by a contract: field rules, references, expressions and waivers.
+//!
+//! A [`Rulebook`] is compiled once and shared. Each thread has an [`Inspector`] of its own.
+
+mod canonical;
+mod expression;
+mod findings;
+mod formats;
+mod inspector;
+mod literals;
+mod message;
+mod moment;
+mod node;
+mod plan;
+mod reference;
+mod rulebook;
+mod version;
+mod walk;
+
+pub use inspector::{Inspection, Inspector, Moment};
+pub use reference::{KeyError, KeySet, KeyShape, Reference, References};
+pub use rulebook::Rulebook;

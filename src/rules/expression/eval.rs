@@ -1,0 +1,226 @@
+//! Runs a checked expression on one record.
+
+use super::functions::{Function, MAX_ARGUMENTS};
+use super::operators;
+use super::program::{Fault, Fuel, Loop, LoopKind, Op};
+use super::value::{Held, Val};
+use crate::decode::Fields;
+use crate::model::{Record, Time, header};
+use crate::rules::node::Node;
+
+/// What an expression can see.
+pub struct Input<'r, 'f> {
+    pub record: &'r Record<'r>,
+    pub nodes: &'r [Node],
+    pub fields: Fields<'f>,
+    pub arrival: Time,
+}
+
+/// The variables in reach. They lie on the call stack, so a loop allocates nothing.
+struct Scope<'s, 'a> {
+    value: Val<'a>,
+    outer: Option<&'s Scope<'s, 'a>>,
+}
+
+pub struct Machine<'a> {
+    input: &'a Input<'a, 'a>,
+    fuel: Fuel,
+}
+
+impl<'a> Machine<'a> {
+    #[inline]
+    pub fn new(input: &'a Input<'a, 'a>) -> Machine<'a> {
+        Machine { input, fuel: Fuel::full() }
+    }
+
+    /// `value` is what a field's rule knows by that name. All runs share one budget.
+    #[inline]
+    pub fn run(&mut self, program: &'a Op, value: Val<'a>) -> Result<bool, Fault> {
+        self.test(program, &Scope { value, outer: None })
+    }
+
+    fn test(&mut self, op: &'a Op, scope: &Scope<'_, 'a>) -> Result<bool, Fault> {
+        self.fuel.spend(1)?;
+        match op {
+            Op::Not(operand) => Ok(!self.test(operand, scope)?),
+            Op::Either { decisive, sides } => match self.test(&sides[0], scope) {
+                Ok(left) if left == *decisive => Ok(left),
+                Ok(_) => self.test(&sides[1], scope),
+                Err(fault) if fault.can_be_outweighed() && self.test(&sides[1], scope)? == *decisive => {
+                    Ok(*decisive)
+                }
+                Err(fault) => Err(fault),
+            },
+            Op::IsNull(operand) => Ok(matches!(self.operand(operand, scope)?, Val::Null)),
+            Op::Equal(sides) => {
+                let (left, right) = (self.operand(&sides[0], scope)?, self.operand(&sides[1], scope)?);
+                operators::equal(&left, &right, &mut self.fuel)
+            }
+            Op::Is(order, sides) => {
+                let (left, right) = (self.operand(&sides[0], scope)?, self.operand(&sides[1], scope)?);
+                Ok(operators::compare(&left, &right, &mut self.fuel)? == *order)
+            }
+            _ => self.test_further(op, scope),
+        }
+    }
+
+    /// Apart from [`Machine::test`], to keep the frame of the commonest tests small.
+    #[inline(never)]
+    fn test_further(&mut self, op: &'a Op, scope: &Scope<'_, 'a>) -> Result<bool, Fault> {
+        match op {
+            Op::In(sides) => {
+                let wanted = self.eval(&sides[0], scope)?;
+                if let (Op::Headers, Val::Text(name)) = (&sides[1], &wanted) {
+                    return Ok(self.header(name)?.is_some());
+                }
+                Ok(operators::position(&self.eval(&sides[1], scope)?, &wanted, &mut self.fuel)?.is_some())
+            }
+            Op::Has(map, name) => {
+                let value = match self.get(map, &Val::Text(Held::Borrowed(name)), scope) {
+                    Err(Fault::Null) => None,
+                    other => other?,
+                };
+                Ok(!matches!(value, None | Some(Val::Null)))
+            }
+            Op::Matches(operand, pattern) => match self.eval(operand, scope)? {
+                Val::Text(text) => self.fuel.spend_on_text(text.len()).map(|()| pattern.is_match(&text)),
+                other => Err(Fault::of_operands([&other])),
+            },
+            _ => match self.eval(op, scope)? {
+                Val::Bool(value) => Ok(value),
+                other => Err(Fault::of_operands([&other])),
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn operand(&mut self, op: &'a Op, scope: &Scope<'_, 'a>) -> Result<Val<'a>, Fault> {
+        match op {
+            Op::Constant(value) => Ok(value.borrowed()),
+            Op::Field(slot) => Val::of(Some(&self.input.nodes[*slot]), self.input.fields.get(*slot)),
+            _ => self.eval(op, scope),
+        }
+    }
+
+    fn eval(&mut self, op: &'a Op, scope: &Scope<'_, 'a>) -> Result<Val<'a>, Fault> {
+        self.fuel.spend(1)?;
+        match op {
+            Op::Constant(_) | Op::Field(_) => self.operand(op, scope),
+            Op::Message => Ok(Val::Object(self.input.nodes, self.input.fields)),
+            Op::Member(object, slot) => match self.eval(object, scope)? {
+                Val::Null => Ok(Val::Null),
+                object => object.value_at(*slot),
+            },
+            Op::Now => Ok(Val::Timestamp(i128::from(self.input.arrival.0) * 1_000_000)),
+            Op::Key => self.raw(self.input.record.key),
+            Op::Headers => self.all_headers(),
+            Op::Variable(depth) => {
+                let scope = std::iter::successors(Some(scope), |scope| scope.outer).nth(*depth);
+                Ok(scope.expect("the compiler has found the variable").value.clone())
+            }
+            Op::List(items) => {
+                items.iter().map(|item| self.eval(item, scope)).collect::<Result<_, _>>().map(Val::list)
+            }
+            Op::Map(entries) => {
+                let entries =
+                    entries.iter().map(|[key, value]| Ok([self.eval(key, scope)?, self.eval(value, scope)?]));
+                Ok(Val::Map(Held::Shared(entries.collect::<Result<_, _>>()?)))
+            }
+            Op::Index(sides) => {
+                let key = self.eval(&sides[1], scope)?;
+                self.get(&sides[0], &key, scope)?.ok_or(Fault::NoSuchItem)
+            }
+            Op::If(parts) => {
+                let branch = if self.test(&parts[0], scope)? { &parts[1] } else { &parts[2] };
+                self.eval(branch, scope)
+            }
+            Op::Negate(operand) => operators::negate(&self.eval(operand, scope)?, &mut self.fuel),
+            Op::Arithmetic(how, sides) => {
+                let (left, right) = (self.eval(&sides[0], scope)?, self.eval(&sides[1], scope)?);
+                operators::calculate(*how, &left, &right, &mut self.fuel)
+            }
+            Op::Call(function, arguments) => self.call(function, arguments, scope),
+            Op::Loop(repeat) => self.repeat(repeat, scope),
+            Op::Not(_)
+            | Op::Either { .. }
+            | Op::IsNull(_)
+            | Op::Has(..)
+            | Op::Equal(_)
+            | Op::Is(..)
+            | Op::In(_)
+            | Op::Matches(..) => self.test(op, scope).map(Val::Bool),
+        }
+    }
+
+    fn get(
+        &mut self,
+        container: &'a Op,
+        key: &Val<'a>,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Option<Val<'a>>, Fault> {
+        match (container, key) {
+            (Op::Headers, Val::Text(name)) => self.header(name),
+            _ => operators::get(&self.eval(container, scope)?, key, &mut self.fuel),
+        }
+    }
+
+    fn call(
+        &mut self,
+        function: &'static Function,
+        arguments: &'a [Op],
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Val<'a>, Fault> {
+        let mut values = [const { Val::Null }; MAX_ARGUMENTS];
+        for (value, argument) in values.iter_mut().zip(arguments) {
+            *value = self.eval(argument, scope)?;
+        }
+        function.call(&values[..arguments.len()], &mut self.fuel)
+    }
+
+    fn repeat(&mut self, repeat: &'a Loop, outer: &Scope<'_, 'a>) -> Result<Val<'a>, Fault> {
+        let range = self.eval(&repeat.range, outer)?;
+        let (mut collected, mut matches, mut deferred) = (Vec::new(), 0, None);
+        for position in 0..range.count()? {
+            let scope = Scope { value: range.element(position)?, outer: Some(outer) };
+            match (&repeat.kind, self.test(&repeat.condition, &scope)) {
+                (LoopKind::Search { decisive }, Ok(met)) if met == *decisive => return Ok(Val::Bool(met)),
+                (LoopKind::Search { .. }, Err(fault)) if fault.can_be_outweighed() => deferred = Some(fault),
+                (LoopKind::Collect(result), Ok(true)) => collected.push(self.eval(result, &scope)?),
+                (_, met) => matches += usize::from(met?),
+            }
+        }
+        match repeat.kind {
+            LoopKind::Search { decisive } => deferred.map_or(Ok(Val::Bool(!decisive)), Err),
+            LoopKind::ExistsOne => Ok(Val::Bool(matches == 1)),
+            LoopKind::Collect(_) => Ok(Val::list(collected)),
+        }
+    }
+
+    fn raw(&mut self, bytes: Option<&'a [u8]>) -> Result<Val<'a>, Fault> {
+        self.fuel.spend_on_text(bytes.map_or(0, <[u8]>::len))?;
+        Ok(Val::of_raw(bytes))
+    }
+
+    /// The last header of that name. Those in the gate's own name are never trusted.
+    fn header(&mut self, name: &str) -> Result<Option<Val<'a>>, Fault> {
+        let mut found = None;
+        for (other, value) in self.input.record.headers.iter() {
+            self.fuel.spend(1)?;
+            if other == name.as_bytes() && !name.starts_with(header::PREFIX) {
+                found = Some(value);
+            }
+        }
+        found.map(|value| self.raw(value)).transpose()
+    }
+
+    fn all_headers(&mut self) -> Result<Val<'a>, Fault> {
+        let mut latest = std::collections::BTreeMap::new();
+        for (name, value) in self.input.record.headers.iter() {
+            self.fuel.spend(10)?;
+            if !name.starts_with(header::PREFIX.as_bytes()) {
+                latest.insert(name, [self.raw(Some(name))?, self.raw(value)?]);
+            }
+        }
+        Ok(Val::Map(Held::Shared(latest.into_values().collect())))
+    }
+}

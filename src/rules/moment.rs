@@ -1,0 +1,132 @@
+//! Reads timestamps, dates and times of day in the way that their field says they are written.
+
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{Timestamp, civil};
+
+use super::node::Mismatch;
+use crate::contract::{Check, Field, Kind, TimeUnit, Zone};
+use crate::decode::Value;
+use crate::model::{Date, DateTime, Number, TimeOfDay};
+
+const SECOND: i128 = 1_000_000_000;
+const DAY: i128 = 86_400 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Temporal {
+    Timestamp,
+    Date,
+    Time,
+}
+
+#[derive(Clone, Debug)]
+pub struct Clock {
+    pub kind: Temporal,
+    pub unit: Option<TimeUnit>,
+    pub format: Option<String>,
+    default_zone: Option<TimeZone>,
+    /// A plain number cannot name a zone, so it is taken to have the one that its field asks for.
+    offset_of_numbers: Option<i32>,
+}
+
+impl Clock {
+    pub fn new(field: &Field) -> Clock {
+        let is_local = field.rules.iter().any(|rule| rule.check == Check::Zone(Zone::Absent));
+        Clock {
+            kind: match field.kind {
+                Kind::Date => Temporal::Date,
+                Kind::Time => Temporal::Time,
+                _ => Temporal::Timestamp,
+            },
+            unit: field.time_unit,
+            format: field.time_format.clone(),
+            default_zone: field.default_zone.clone(),
+            offset_of_numbers: (!is_local).then_some(0),
+        }
+    }
+
+    #[inline]
+    pub fn read<'a>(&self, value: Value<'a>) -> Result<Value<'a>, Mismatch> {
+        let read = match (self.kind, value, self.unit) {
+            (Temporal::Timestamp, Value::Timestamp(written), _) => self.placed(written),
+            (Temporal::Date, Value::Date(_), _) | (Temporal::Time, Value::Time(_), _) => Some(value),
+            (_, Value::Text(text), _) => match &self.format {
+                Some(format) => self.formatted(format, text),
+                None => self.standard(text),
+            },
+            (_, Value::Number(count), Some(unit)) => self.counted(count, unit),
+            _ => return Err(Mismatch::Type),
+        };
+        read.ok_or(Mismatch::Format)
+    }
+
+    #[inline]
+    fn standard(&self, text: &str) -> Option<Value<'static>> {
+        match self.kind {
+            Temporal::Timestamp => self.placed(DateTime::parse(text)?),
+            Temporal::Date => Date::parse(text).map(Value::Date),
+            Temporal::Time => TimeOfDay::parse(text).map(Value::Time),
+        }
+    }
+
+    fn formatted(&self, format: &str, text: &str) -> Option<Value<'static>> {
+        let parts = BrokenDownTime::parse(format, text).ok()?;
+        let offset = parts.offset().map(Offset::seconds);
+        match self.kind {
+            Temporal::Timestamp => {
+                let wall = parts.to_datetime().ok()?.duration_since(civil::date(1970, 1, 1).into());
+                self.placed(instant(wall.as_nanos() - i128::from(offset.unwrap_or(0)) * SECOND, offset)?)
+            }
+            Temporal::Date => Some(Value::Date(parts.to_date().ok()?.into())),
+            Temporal::Time => {
+                let nanos = parts.to_time().ok()?.duration_since(civil::Time::midnight()).as_nanos() as i64;
+                Some(Value::Time(TimeOfDay { nanos, offset }))
+            }
+        }
+    }
+
+    fn counted(&self, count: &Number, unit: TimeUnit) -> Option<Value<'static>> {
+        let nanos = match count.as_i64() {
+            Some(whole) => i128::from(whole) * unit.nanos(),
+            None => count.times(&unit.nanos().into())?.floor()?.as_i128()?,
+        };
+        let offset = self.offset_of_numbers;
+        match self.kind {
+            Temporal::Timestamp => instant(nanos, offset).map(Value::Timestamp),
+            Temporal::Date if nanos % DAY == 0 => Some(Value::Date(Date((nanos / DAY).try_into().ok()?))),
+            Temporal::Time if (0..DAY).contains(&nanos) => {
+                Some(Value::Time(TimeOfDay { nanos: nanos as i64, offset }))
+            }
+            _ => None,
+        }
+    }
+
+    /// Moves a timestamp that names no zone to the field's default zone.
+    #[inline]
+    fn placed(&self, written: DateTime) -> Option<Value<'static>> {
+        let seconds = match (&self.default_zone, written.offset) {
+            (Some(zone), None) => {
+                let wall = Offset::UTC.to_datetime(Timestamp::from_second(written.seconds).ok()?);
+                zone.to_timestamp(wall).ok()?.as_second()
+            }
+            _ => written.seconds,
+        };
+        Some(Value::Timestamp(DateTime { seconds, ..written }))
+    }
+}
+
+pub fn instant(nanos: i128, offset: Option<i32>) -> Option<DateTime> {
+    let seconds = nanos.div_euclid(SECOND).try_into().ok()?;
+    Some(DateTime { seconds, nanos: nanos.rem_euclid(SECOND) as u32, offset })
+}
+
+/// A timestamp or date since the Unix epoch, or a time since midnight in UTC.
+#[inline]
+pub fn nanos_of(value: Value<'_>) -> Option<i128> {
+    match value {
+        Value::Timestamp(timestamp) => Some(timestamp.unix_nanos()),
+        Value::Date(date) => Some(i128::from(date.0) * DAY),
+        Value::Time(time) => Some(time.utc_nanos().into()),
+        _ => None,
+    }
+}

@@ -1,0 +1,103 @@
+//! Reads a key set from a CSV file as people and spreadsheets save them.
+
+use csv::{Reader, ReaderBuilder, StringRecord, Trim};
+
+use super::{KeySet, KeyShape};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// How far down the header may be, below titles and notes.
+const MAX_TITLE_ROWS: usize = 50;
+
+struct Header {
+    row: usize,
+    delimiter: u8,
+    width: usize,
+    /// Where each of the key's columns is.
+    positions: Vec<usize>,
+}
+
+impl KeySet {
+    /// The keys in the columns that `shape` names. An error names the line, and shows none of the data.
+    pub fn from_csv(bytes: &[u8], shape: &KeyShape) -> Result<KeySet, String> {
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let headers = DELIMITERS.into_iter().filter_map(|delimiter| Header::find(&text, delimiter, shape));
+        // A title may mention a column, but it is narrower than the header.
+        let header =
+            headers.min_by_key(|header| (usize::MAX - header.width, header.row)).ok_or_else(|| {
+                format!("no header row names {}; a CSV file in UTF-8 is expected", shape.column_names())
+            })?;
+        let (mut keys, mut rows) = (KeySet::default(), reader(&text, header.delimiter));
+        let mut row = StringRecord::new();
+        for index in 0.. {
+            if !rows.read_record(&mut row).map_err(|error| error.to_string())? {
+                break;
+            }
+            let (start, end) = (row.position().map_or(0, csv::Position::byte), rows.position().byte());
+            let written = &text[start as usize..end as usize];
+            let at_line = |cause| {
+                format!("line {}: {cause}", line_of(&text, end as usize - written.trim_start().len()))
+            };
+            // Such a quote swallows the rows after it, whose keys would then be unknown.
+            if written.trim().contains(['\n', '\r']) && written.matches('"').count() % 2 == 1 {
+                return Err(at_line("a quote is never closed".into()));
+            }
+            if index > header.row {
+                header.add(&row, shape, &mut keys).map_err(at_line)?;
+            }
+        }
+        Ok(keys)
+    }
+}
+
+impl Header {
+    fn find(text: &str, delimiter: u8, shape: &KeyShape) -> Option<Header> {
+        let rows = reader(text, delimiter).into_records().map_while(Result::ok).take(MAX_TITLE_ROWS);
+        rows.enumerate().find_map(|(row, cells)| {
+            let position = |name: &str| {
+                let exact = cells.iter().position(|cell| cell == name);
+                exact.or_else(|| cells.iter().position(|cell| folded(cell) == folded(name)))
+            };
+            let positions =
+                shape.columns.iter().map(|column| position(&column.name)).collect::<Option<_>>()?;
+            Some(Header { row, delimiter, width: cells.len(), positions })
+        })
+    }
+
+    fn add(&self, row: &StringRecord, shape: &KeyShape, keys: &mut KeySet) -> Result<(), String> {
+        let cells = || self.positions.iter().map(|position| row.get(*position).unwrap_or_default());
+        let is_header = || cells().zip(&shape.columns).all(|(cell, column)| cell == column.name);
+        if cells().any(str::is_empty) || is_header() {
+            return Ok(());
+        }
+        if row.iter().skip(self.width).any(|cell| !cell.is_empty()) {
+            let delimiter = char::from(self.delimiter);
+            return Err(format!(
+                "the row has more cells than the header; quote cells that hold {delimiter:?}"
+            ));
+        }
+        if cells().any(|cell| cell.contains(char::REPLACEMENT_CHARACTER)) {
+            return Err("the key is not UTF-8; save the file as UTF-8".into());
+        }
+        keys.insert(shape.key_of(cells())?);
+        Ok(())
+    }
+}
+
+fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
+    let mut builder = ReaderBuilder::new();
+    builder
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All)
+        .from_reader(text.as_bytes())
+}
+
+fn line_of(text: &str, offset: usize) -> usize {
+    text[..offset].matches('\n').count() + 1
+}
+
+/// Makes `Customer ID` the same as `customer_id`.
+fn folded(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
+}

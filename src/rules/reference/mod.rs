@@ -1,0 +1,83 @@
+//! The sets of keys that foreign keys point into.
+
+mod csv_file;
+mod kafka_key;
+mod key;
+mod set;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use kafka_key::KeyError;
+pub use key::{Key, KeyShape};
+pub use set::KeySet;
+
+use super::Moment;
+use crate::model::{Hold, HoldReason, Time};
+
+/// A reference as it is known at one time.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub keys: KeySet,
+    /// How long after a record's arrival its key may still join.
+    pub grace: Duration,
+    /// Every key that was added up to this time is in `keys`.
+    pub complete_to: Time,
+}
+
+impl Reference {
+    /// A reference to which no key will be added.
+    pub fn complete(keys: KeySet) -> Reference {
+        Reference { keys, grace: Duration::ZERO, complete_to: Time::MAX }
+    }
+}
+
+/// The references that are loaded. A clone is a cheap snapshot.
+#[derive(Clone, Debug, Default)]
+pub struct References(Vec<(Arc<str>, Reference)>);
+
+pub enum Lookup {
+    Found,
+    Missing,
+    NotYet(Hold),
+    Unloaded(Hold),
+}
+
+impl References {
+    pub fn set(&mut self, name: &str, reference: Reference) {
+        self.0.retain(|(other, _)| **other != *name);
+        self.0.push((name.into(), reference));
+    }
+
+    #[inline]
+    pub fn get(&self, name: &str) -> Option<&Reference> {
+        self.0.iter().find(|(other, _)| **other == *name).map(|(_, reference)| reference)
+    }
+
+    #[inline]
+    pub(super) fn look_up(&self, name: &str, key: Key, moment: Moment) -> Lookup {
+        match self.get(name) {
+            Some(reference) if reference.keys.contains(key) => Lookup::Found,
+            reference => not_found(name, reference, moment),
+        }
+    }
+}
+
+/// The grace runs from each record's own arrival, so the waits of many unknown keys overlap.
+#[cold]
+fn not_found(name: &str, reference: Option<&Reference>, moment: Moment) -> Lookup {
+    let hold = |reason, state: &str| Hold::new(reason, format!("the reference {name} {state}"));
+    let Some(reference) = reference else {
+        return Lookup::Unloaded(hold(HoldReason::Reference, "is not loaded"));
+    };
+    let deadline = moment.arrival + reference.grace;
+    if reference.complete_to >= deadline {
+        Lookup::Missing
+    } else if moment.now < deadline {
+        Lookup::NotYet(hold(HoldReason::ReferenceGrace, "lacks a key that may still arrive"))
+    } else {
+        Lookup::NotYet(hold(HoldReason::Reference, "lacks a key and is not known to be up to date"))
+    }
+}

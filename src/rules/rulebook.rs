@@ -1,0 +1,60 @@
+//! The versions of a contract, compiled for judging records.
+
+use std::path::PathBuf;
+
+use super::KeyShape;
+use super::plan::Plan;
+use crate::contract::{Contract, Document, LoadError, Problems, Versions};
+
+#[derive(Debug)]
+pub struct Rulebook {
+    versions: Versions,
+    /// One for each version.
+    pub(super) plans: Vec<Plan>,
+    references: Vec<KeyShape>,
+}
+
+impl Rulebook {
+    /// Reads one file for each version, and reports the problems of all of them together.
+    pub fn load(files: &[PathBuf], object: Option<&str>) -> Result<Rulebook, LoadError> {
+        let (mut contracts, mut problems) = (Vec::new(), Problems::default());
+        for file in files {
+            match Document::read(file).map(|document| document.compile(object)) {
+                Ok(reading) => {
+                    problems.extend(reading.problems.clone());
+                    contracts.push(Contract { warnings: reading.problems, ..reading.contract });
+                }
+                Err(LoadError::Invalid(found)) => problems.extend(found),
+                Err(unreadable) => return Err(unreadable),
+            }
+        }
+        if problems.has_errors() {
+            contracts.iter().for_each(|contract| problems.extend(Rulebook::problems_of(contract)));
+            return Err(problems.into());
+        }
+        Ok(Rulebook::new(Versions::new(contracts)?)?)
+    }
+
+    pub fn new(versions: Versions) -> Result<Rulebook, Problems> {
+        let mut problems = Problems::default();
+        let plans = versions.all().iter().map(|contract| Plan::new(contract, &mut problems)).collect();
+        let references = KeyShape::all_of(&versions, &mut problems);
+        problems.or(Rulebook { versions, plans, references })
+    }
+
+    /// What is wrong with the expressions of a contract, which may have other errors as well.
+    pub fn problems_of(contract: &Contract) -> Problems {
+        let mut problems = Problems::default();
+        Plan::new(contract, &mut problems);
+        problems
+    }
+
+    pub fn versions(&self) -> &Versions {
+        &self.versions
+    }
+
+    /// The references that any version looks into. A key set must be built again if its shape changes.
+    pub fn references(&self) -> &[KeyShape] {
+        &self.references
+    }
+}
