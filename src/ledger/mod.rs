@@ -1,6 +1,21 @@
 //! The third stage: judges objectives and periods from the tallies of all replicas.
 
+mod audit;
+mod books;
+mod goals;
+mod objective;
+mod period;
+mod periods;
 pub mod report;
+mod score;
+mod stage;
 pub mod status;
+mod store;
+#[cfg(test)]
+mod tests;
+mod unresolved;
 
+pub use audit::Audit;
 pub use report::Report;
+pub use stage::Ledger;
+pub use status::Party;

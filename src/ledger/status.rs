@@ -11,6 +11,15 @@ pub(super) const FORMAT: u32 = 1;
 /// Leaves room in a record for the rest of the status.
 const CUSTOMER_BYTES_PER_PART: usize = 500_000;
 
+/// Who answers for the data.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Party {
+    /// The contract's id.
+    pub contract: String,
+    pub owner: String,
+}
+
+/// Also a stored format, by position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
@@ -76,7 +85,7 @@ pub struct Status {
     pub customers: Vec<CustomerLine>,
 }
 
-/// How many of the period's quarantined records were resolved in each way.
+/// How many of the period's quarantined records were resolved in each way. Also stored, by position.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resolutions {
     pub replayed: u64,

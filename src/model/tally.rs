@@ -83,6 +83,13 @@ impl Count {
     }
 }
 
+impl std::fmt::Display for Count {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let plural = if self.records == 1 { "" } else { "s" };
+        write!(f, "{} record{plural} with measure {}", self.records, self.measure)
+    }
+}
+
 impl Add for Count {
     type Output = Count;
 

@@ -1,0 +1,42 @@
+//! A read-only copy of the books, for commands.
+
+use super::status::{Party, Status};
+use super::store::{Silence, Stored};
+use crate::model::stored::{self, Unreadable};
+use crate::model::{Record, Source, Time};
+
+/// Give it the committed records of the books topic, then those of the tallies from [`Audit::position`].
+/// It may be ahead of the running ledger, but never disagrees with it.
+#[derive(Default)]
+pub struct Audit(Stored);
+
+impl Audit {
+    pub fn read_books(&mut self, record: &Record<'_>) -> Result<(), Unreadable> {
+        self.0.read(record)
+    }
+
+    /// The next offset of the tallies to read.
+    pub fn position(&self) -> i64 {
+        self.0.books.position
+    }
+
+    pub fn read_tally(&mut self, offset: i64, record: &Record<'_>) -> Result<(), Unreadable> {
+        let entry = stored::decode(record.value.unwrap_or_default())?;
+        self.0.books.apply(offset, entry, &Party::default(), &mut Silence);
+        Ok(())
+    }
+
+    /// Whether the quarantined record from `source` awaits a replay, a resend or a dismissal.
+    pub fn is_unresolved(&self, source: &Source) -> bool {
+        self.0.books.unresolved.get(source).is_some()
+    }
+
+    pub fn report(&self, party: &Party, now: Time) -> super::Report {
+        self.0.books.report(party, now)
+    }
+
+    /// The periods that the books remember, oldest first and without their customers.
+    pub fn periods(&self, party: &Party) -> impl Iterator<Item = Status> {
+        self.0.books.periods.iter().flat_map(|periods| periods.statuses(party))
+    }
+}

@@ -1,0 +1,238 @@
+//! The ledger's whole state. It follows from the entries and their order alone, so reading them again
+//! rebuilds it, and makes the same statuses.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::objective::Tracker;
+use super::period::Resolution;
+use super::periods::Periods;
+use super::report::{Report, RuleCount};
+use super::status::{DecisionNote, FORMAT, Party};
+use super::unresolved::{Item, Packed, Unresolved};
+use crate::contract::Terms;
+use crate::contract::terms::Goal;
+use crate::model::stage::Outbox;
+use crate::model::tally::{Entry, Resolved};
+use crate::model::{Action, Code, Decision, Time};
+
+/// Other replicas sample a new objective once they too have loaded its contract.
+const RELOAD_ALLOWANCE: Duration = Duration::from_secs(10);
+const VIOLATIONS_REPORTED: usize = 20;
+/// The decision log keeps the whole text.
+const MAX_NOTE_CHARS: usize = 500;
+
+/// The order of fields, here and in all that they hold, is a stored format.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Books {
+    /// The offset after the last entry.
+    pub position: i64,
+    terms: Terms,
+    shard_clocks: BTreeMap<u32, Time>,
+    clock: Option<Time>,
+    trackers: Vec<Tracker>,
+    pub periods: Option<Periods>,
+    pub unresolved: Unresolved,
+    violations: BTreeMap<(String, Code), u64>,
+}
+
+impl Books {
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    /// Whether `terms` cut time and customers as the books do.
+    pub fn can_adopt(&self, terms: &Terms) -> bool {
+        match (&self.terms.period, &terms.period) {
+            (None, _) => true,
+            (Some(_), None) => false,
+            (Some(old), Some(new)) => {
+                (old.length, &old.timezone, &old.per) == (new.length, &new.timezone, &new.per)
+            }
+        }
+    }
+
+    /// No entry records this, so a snapshot must.
+    pub fn adopt(&mut self, terms: Terms, now: Time) {
+        let known_from = if self.position == 0 { Time::MIN } else { now + RELOAD_ALLOWANCE };
+        let mut old = std::mem::take(&mut self.trackers);
+        for objective in terms.objectives.iter().cloned() {
+            let mut tracker = match old.iter().position(|tracker| tracker.continues_as(&objective)) {
+                Some(index) => old.swap_remove(index),
+                None => Tracker::new(objective.clone(), known_from),
+            };
+            tracker.objective = objective;
+            self.trackers.push(tracker);
+        }
+        match (&mut self.periods, terms.period.clone()) {
+            (Some(periods), Some(period)) => periods.set_terms(period),
+            (periods, period) => {
+                *periods = period.map(|period| Periods::new(period, self.position, known_from))
+            }
+        }
+        self.terms = terms;
+    }
+
+    /// Returns whether anything happened apart from the passing of time.
+    pub fn apply(&mut self, offset: i64, entry: Entry<'_>, party: &Party, out: &mut impl Outbox) -> bool {
+        self.position = offset + 1;
+        match entry {
+            Entry::Quarantined(records) => {
+                let grace = self.terms.period.as_ref().map_or(Duration::ZERO, |period| period.grace);
+                for record in &records {
+                    let item = Item::of(record, offset, grace);
+                    let tracked = self.unresolved.insert(record, item);
+                    self.periods
+                        .iter_mut()
+                        .for_each(|periods| periods.quarantine(&item, record.version, tracked));
+                }
+            }
+            Entry::Totals { offsets, periods: pieces } => {
+                let finest = self.withholding().map(|tracker| tracker.objective.step()).min();
+                if let Some(periods) = &mut self.periods {
+                    pieces.iter().for_each(|totals| periods.add(totals, &offsets, finest));
+                }
+            }
+            Entry::Resolved(resolved) => resolved.iter().for_each(|resolved| self.resolve(resolved)),
+            Entry::Violations(counts) => {
+                for (rule, code, count) in counts {
+                    *self.violations.entry((rule.into(), code)).or_default() += count;
+                }
+            }
+            Entry::Samples(samples) => {
+                for sample in samples {
+                    let tracker =
+                        self.trackers.iter_mut().find(|tracker| tracker.objective.name == sample.objective);
+                    if let Some(tracker) = tracker {
+                        // The sender may still have had another window.
+                        tracker.sample(tracker.objective.step_of(sample.at).start, &sample.reading);
+                    }
+                }
+            }
+            Entry::Clocks { shards, clocks } => {
+                return self.advance(shards, clocks) | self.publish(party, out);
+            }
+            Entry::ControlTotal(total) => {
+                self.periods.iter_mut().for_each(|periods| periods.control_total(&total))
+            }
+            Entry::Gap(gap) => self.periods.iter_mut().for_each(|periods| periods.gap(gap.clone())),
+            Entry::Decision(decision) => {
+                self.obey(offset, &decision);
+                self.publish(party, out);
+            }
+        }
+        true
+    }
+
+    /// The objectives whose verdict a period waits for. A delivery's is known at its deadline.
+    fn withholding(&self) -> impl Iterator<Item = &Tracker> {
+        let waits = |goal: &Goal| !matches!(goal, Goal::Delivery { .. });
+        self.trackers
+            .iter()
+            .filter(move |tracker| tracker.objective.withholds && waits(&tracker.objective.goal))
+    }
+
+    fn resolve(&mut self, resolved: &Resolved) {
+        match resolved {
+            Resolved::Replayed(source) => {
+                if let Some(packed) = self.unresolved.remove(source) {
+                    self.lift_hold(&packed, Resolution::Replayed);
+                }
+            }
+            Resolved::Settled(id) => {
+                while let Some(packed) = self.unresolved.remove_by_id(*id) {
+                    self.lift_hold(&packed, Resolution::Resent);
+                }
+            }
+        }
+    }
+
+    fn lift_hold(&mut self, packed: &Packed, resolution: Resolution) {
+        self.periods.iter_mut().for_each(|periods| periods.resolve(&packed.item(), resolution));
+    }
+
+    fn obey(&mut self, offset: i64, decision: &Decision) {
+        let cut = |text: &str| format!("{text:.MAX_NOTE_CHARS$}");
+        let note = |action: &str, records| DecisionNote {
+            action: action.into(),
+            time: decision.time,
+            actor: cut(&decision.actor),
+            approver: None,
+            reason: cut(&decision.reason),
+            records,
+        };
+        let (sources, note) = match &decision.action {
+            Action::Dismiss { sources } => (sources, note("dismiss", 1)),
+            Action::Replay { sources, .. } => (sources, note("replay", 1)),
+            Action::Release { start, approver } => {
+                let note = DecisionNote { approver: Some(cut(approver)), ..note("release", 0) };
+                return self.periods.iter_mut().for_each(|periods| periods.release(*start, offset, &note));
+            }
+            Action::AcceptGap { .. } | Action::AdvanceHorizon { .. } | Action::Resume { .. } => return,
+        };
+        for source in sources {
+            if let (Some(packed), Some(periods)) = (self.unresolved.get(source), &mut self.periods) {
+                periods.note_decision(&packed.item(), &note);
+            }
+            if matches!(decision.action, Action::Dismiss { .. })
+                && let Some(packed) = self.unresolved.remove(source)
+            {
+                self.lift_hold(&packed, Resolution::Dismissed);
+            }
+        }
+    }
+
+    /// Returns whether an objective changed its state.
+    fn advance(&mut self, shards: u32, clocks: Vec<(u32, Time)>) -> bool {
+        for (shard, clock) in clocks {
+            let known = self.shard_clocks.entry(shard).or_insert(clock);
+            *known = clock.max(*known);
+        }
+        let slowest = (0..shards).map(|shard| self.shard_clocks.get(&shard).copied()).min().flatten();
+        let Some(slowest) = slowest.filter(|slowest| *slowest > self.clock.unwrap_or(Time::MIN)) else {
+            return false;
+        };
+        let clock = self.periods.as_mut().map_or(slowest, |periods| periods.open_to(slowest));
+        let mut changed = self.clock.replace(clock).is_none();
+        for tracker in &mut self.trackers {
+            let state = tracker.score.state;
+            let breaches = tracker.advance(clock);
+            changed |= state != tracker.score.state;
+            let objective = &tracker.objective;
+            let Some(periods) = self.periods.as_mut().filter(|_| objective.withholds) else { continue };
+            for span in &breaches {
+                match objective.goal {
+                    Goal::Delivery { .. } => periods.miss(&objective.name, span),
+                    _ => periods.breach(&objective.name, span),
+                }
+            }
+        }
+        changed
+    }
+
+    fn publish(&mut self, party: &Party, out: &mut impl Outbox) -> bool {
+        let judged_to = self.withholding().map(Tracker::judged_to).min().unwrap_or(Time::MAX);
+        let periods = self.periods.as_mut().zip(self.clock);
+        periods.is_some_and(|(periods, clock)| periods.publish(clock, judged_to, party, out))
+    }
+
+    pub fn report(&self, party: &Party, now: Time) -> Report {
+        let counts = self.violations.iter();
+        let mut violations: Vec<_> = counts
+            .map(|((rule, code), &records)| RuleCount { rule: rule.clone(), code: *code, records })
+            .collect();
+        violations.sort_by_key(|count| std::cmp::Reverse(count.records));
+        violations.truncate(VIOLATIONS_REPORTED);
+        Report {
+            format: FORMAT,
+            posted: now,
+            clock: self.clock,
+            slos: self.trackers.iter().map(Tracker::report).collect(),
+            periods: self.periods.as_ref().map(|periods| periods.report(self.clock, party)),
+            unresolved: self.unresolved.report(),
+            violations,
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! One period's account, and what withholds it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::status::{
+    CustomerLine, DecisionNote, FORMAT, Offsets, Party, Reason, ReasonCode, Resolutions, Standing, Status,
+};
+use super::unresolved::Item;
+use crate::model::Time;
+use crate::model::tally::{Count, Extent, Gap, Totals};
+
+/// The limit of each list that could otherwise outgrow a status record.
+const MAX_LISTED: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resolution {
+    Replayed,
+    Resent,
+    Dismissed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Figures {
+    clean: Count,
+    duplicate: Count,
+    quarantined: Count,
+    replayed: Count,
+    misdated: Count,
+}
+
+impl Figures {
+    fn plus(self, other: Figures) -> Figures {
+        Figures {
+            clean: self.clean + other.clean,
+            duplicate: self.duplicate + other.duplicate,
+            quarantined: self.quarantined + other.quarantined,
+            replayed: self.replayed + other.replayed,
+            misdated: self.misdated + other.misdated,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum Imbalance {
+    /// The named producers that have not reported.
+    Missing(Vec<String>),
+    /// What was reported, less what is accounted for.
+    Difference(Count),
+}
+
+/// What withholds a period, apart from its control totals. A release clears it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Obstacles {
+    /// Unresolved records by customer, with those that could be anyone's under the empty name.
+    holds: HashMap<String, Count>,
+    held: Count,
+    untracked: Count,
+    gaps: Vec<Gap>,
+    breaches: BTreeMap<String, Extent>,
+    /// The period began before the books did.
+    pub partly_counted: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Period {
+    pub bounds: Range<Time>,
+    pub standing: Standing,
+    pub revision: u64,
+    /// The revisions up to this one are forgotten.
+    forgotten: u64,
+    /// When the last status was sent.
+    pub as_of: Option<Time>,
+    published: Figures,
+    /// Since the last revision.
+    added: Figures,
+    /// Customers to list in the next revision. Their totals are not kept, so a closed period is small.
+    customers: HashMap<String, Count>,
+    versions: BTreeSet<String>,
+    offsets: BTreeMap<i32, Range<i64>>,
+    pub unresolved: Count,
+    resolved: Resolutions,
+    /// Records that are booked here as quarantined, and that nothing has replaced.
+    set_aside: Count,
+    control_totals: BTreeMap<String, Count>,
+    pub obstacles: Obstacles,
+    /// The entry of the last release, and the imbalance that it excused.
+    release: Option<(i64, Option<Imbalance>)>,
+    decisions: Vec<DecisionNote>,
+}
+
+impl Period {
+    pub fn new(bounds: Range<Time>, forgotten: u64) -> Period {
+        Period { bounds, revision: forgotten, forgotten, ..Period::default() }
+    }
+
+    pub fn add(&mut self, totals: &Totals<'_>, offsets: &[(i32, Range<i64>)]) {
+        let mut clean = Count::ZERO;
+        for (customer, count) in &totals.clean {
+            *self.customers.entry_ref(customer.unwrap_or_default()).or_default() += *count;
+            clean += *count;
+        }
+        let Totals { duplicate, quarantined, replayed, misdated, .. } = *totals;
+        self.added = self.added.plus(Figures { clean, duplicate, quarantined, replayed, misdated });
+        totals.versions.iter().for_each(|version| self.note_version(version));
+        for (partition, written) in offsets.iter().filter(|_| clean.records > 0) {
+            let known = self.offsets.entry(*partition).or_insert(written.clone());
+            *known = known.start.min(written.start)..known.end.max(written.end);
+        }
+    }
+
+    pub fn note_version(&mut self, version: &str) {
+        if !self.versions.contains(version) {
+            self.versions.insert(version.into());
+        }
+    }
+
+    pub fn quarantine(&mut self, item: &Item<'_>, tracked: bool) {
+        if self.bounds.contains(&item.booked) {
+            self.added.quarantined += Count::one(item.measure);
+            self.set_aside += Count::one(item.measure);
+        }
+        if tracked {
+            self.unresolved += item.at_risk();
+            self.hold(item.customer, item.at_risk());
+        } else {
+            self.obstacles.untracked += item.at_risk();
+        }
+    }
+
+    pub fn resolve(&mut self, item: &Item<'_>, resolution: Resolution) {
+        self.unresolved += -item.at_risk();
+        match resolution {
+            Resolution::Replayed => self.resolved.replayed += 1,
+            Resolution::Resent => self.resolved.resent += 1,
+            Resolution::Dismissed => self.resolved.dismissed += 1,
+        }
+        if resolution != Resolution::Dismissed && self.bounds.contains(&item.booked) {
+            self.set_aside += -Count::one(item.measure);
+        }
+        if self.release.as_ref().is_none_or(|(entry, _)| *entry < item.entry) {
+            self.hold(item.customer, -item.at_risk());
+        }
+    }
+
+    fn hold(&mut self, customer: &str, change: Count) {
+        self.obstacles.held += change;
+        let held = self.obstacles.holds.entry_ref(customer).or_default();
+        *held += change;
+        if held.records == 0 {
+            self.obstacles.holds.remove(customer);
+        }
+        self.customers.entry_ref(customer).or_default();
+    }
+
+    /// Returns whether this changes anything.
+    pub fn report_control_total(&mut self, producer: &str, count: Count) -> bool {
+        self.control_totals.insert(producer.into(), count) != Some(count)
+    }
+
+    pub fn note_gap(&mut self, gap: &Gap) {
+        if self.obstacles.gaps.len() < MAX_LISTED {
+            self.obstacles.gaps.push(gap.clone());
+        }
+    }
+
+    pub fn note_breach(&mut self, objective: &str, span: &Range<Time>) {
+        let extent = Extent { first: span.start, last: span.end };
+        self.obstacles.breaches.entry(objective.into()).or_default().merge(extent);
+    }
+
+    /// Notes a decision once, however many records and entries it takes.
+    pub fn note_decision(&mut self, note: &DecisionNote) {
+        let is_same = |other: &&mut DecisionNote| {
+            (other.time, &other.action, &other.actor) == (note.time, &note.action, &note.actor)
+        };
+        if let Some(known) = self.decisions.iter_mut().rfind(is_same) {
+            known.records += note.records;
+            return;
+        }
+        if self.decisions.len() == MAX_LISTED {
+            self.decisions.remove(0);
+        }
+        self.decisions.push(note.clone());
+    }
+
+    /// Excuses what withholds the period now, and nothing that comes later.
+    pub fn release(&mut self, entry: i64, producers: Option<&[String]>) {
+        for (customer, _) in std::mem::take(&mut self.obstacles).holds {
+            self.customers.entry(customer).or_default();
+        }
+        self.release = Some((entry, self.imbalance(producers)));
+    }
+
+    /// A producer may or may not have counted the records that were set aside, such as test traffic.
+    fn imbalance(&self, producers: Option<&[String]>) -> Option<Imbalance> {
+        let producers = producers.filter(|_| self.forgotten == 0)?;
+        let missing = producers.iter().filter(|producer| !self.control_totals.contains_key(*producer));
+        let missing: Vec<String> = missing.take(MAX_LISTED).cloned().collect();
+        if self.control_totals.is_empty() || !missing.is_empty() {
+            return Some(Imbalance::Missing(missing));
+        }
+        let beyond_clean = self.control_totals.values().copied().sum::<Count>() - self.figures().clean;
+        let balances = beyond_clean == Count::ZERO || beyond_clean == self.set_aside;
+        (!balances).then(|| Imbalance::Difference(beyond_clean - self.set_aside))
+    }
+
+    fn figures(&self) -> Figures {
+        self.published.plus(self.added)
+    }
+
+    fn reasons(&self, producers: Option<&[String]>) -> Vec<Reason> {
+        let Obstacles { held, untracked, gaps, breaches, partly_counted, .. } = &self.obstacles;
+        let mut reasons = Vec::new();
+        let mut add = |code, message, difference| reasons.push(Reason { code, message, difference });
+        if held.records > 0 {
+            add(ReasonCode::UnresolvedQuarantine, format!("unresolved in quarantine: {held}"), None);
+        }
+        if untracked.records > 0 {
+            let message = format!("quarantined while too many were unresolved to track them: {untracked}");
+            add(ReasonCode::UntrackedQuarantine, message, None);
+        }
+        let excused = self.release.as_ref().and_then(|(_, excused)| excused.as_ref());
+        match self.imbalance(producers).filter(|imbalance| Some(imbalance) != excused) {
+            Some(Imbalance::Missing(names)) => {
+                let names = if names.is_empty() { "any producer".into() } else { names.join(", ") };
+                add(ReasonCode::ControlTotalMissing, format!("no control total from {names}"), None);
+            }
+            Some(Imbalance::Difference(difference)) => {
+                let reported: Count = self.control_totals.values().copied().sum();
+                let message = format!("producers report {reported}; the gate has {}", reported - difference);
+                add(ReasonCode::ControlTotalMismatch, message, Some(difference));
+            }
+            None => {}
+        }
+        for Gap { lost, resume_at, .. } in gaps {
+            add(
+                ReasonCode::InputGap,
+                format!("input from {lost} up to {resume_at} was deleted unread"),
+                None,
+            );
+        }
+        for (objective, Extent { first, last }) in breaches.iter().take(MAX_LISTED) {
+            add(ReasonCode::SloBreach, format!("{objective} was breached between {first} and {last}"), None);
+        }
+        if *partly_counted {
+            add(ReasonCode::PartlyCounted, "the period began before the contract had periods".into(), None);
+        }
+        reasons
+    }
+
+    /// The period as it stands, without its customers.
+    pub fn status(&self, party: &Party, producers: Option<&[String]>) -> Status {
+        let open = self.standing == Standing::Open;
+        let Figures { clean, duplicate, quarantined, replayed, misdated } =
+            if open { self.figures() } else { self.published };
+        let reasons = if self.standing == Standing::Withheld { self.reasons(producers) } else { Vec::new() };
+        let anyones = self.obstacles.holds.contains_key("");
+        let offsets = self.offsets.iter();
+        Status {
+            format: FORMAT,
+            contract: party.contract.clone(),
+            owner: party.owner.clone(),
+            start: self.bounds.start,
+            end: self.bounds.end,
+            status: self.standing,
+            revision: if open { 0 } else { self.revision },
+            as_of: self.as_of,
+            totals_from_revision: self.forgotten + 1,
+            received: clean + duplicate + quarantined,
+            clean,
+            duplicate,
+            quarantined,
+            added: Count::ZERO,
+            replayed,
+            misdated,
+            unresolved: self.unresolved,
+            resolved: self.resolved,
+            holds_everyone: open
+                || reasons.iter().any(|reason| anyones || reason.code != ReasonCode::UnresolvedQuarantine),
+            reasons,
+            customers_held: (self.obstacles.holds.len() - usize::from(anyones)) as u64,
+            released: self.release.is_some(),
+            versions: self.versions.iter().cloned().collect(),
+            offsets: offsets
+                .map(|(&partition, span)| Offsets { partition, from: span.start, to: span.end })
+                .collect(),
+            decisions: self.decisions.clone(),
+            part: 1,
+            parts: 1,
+            customers: Vec::new(),
+        }
+    }
+
+    /// Makes the next revision. Returns what it adds, in all and by customer.
+    pub fn revise(&mut self, producers: Option<&[String]>) -> (Count, Vec<CustomerLine>) {
+        self.standing =
+            if self.reasons(producers).is_empty() { Standing::Sealed } else { Standing::Withheld };
+        self.revision += 1;
+        let added = std::mem::take(&mut self.added);
+        self.published = self.published.plus(added);
+        if self.obstacles.holds.is_empty() {
+            self.obstacles.holds = HashMap::new();
+        }
+        let lines = std::mem::take(&mut self.customers).into_iter().map(|(customer, added)| {
+            let at_risk = self.obstacles.holds.get(&customer).copied().unwrap_or_default();
+            let customer = (!customer.is_empty()).then_some(customer);
+            CustomerLine { customer, added, held: at_risk.records > 0, at_risk }
+        });
+        let mut lines: Vec<_> = lines.collect();
+        lines.sort_unstable_by(|a, b| a.customer.cmp(&b.customer));
+        (added.clean, lines)
+    }
+}

@@ -1,0 +1,318 @@
+//! All periods: when they open, close, are revised and are forgotten.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::period::{Period, Resolution};
+use super::report;
+use super::status::{DecisionNote, Party, Standing, Status};
+use super::unresolved::Item;
+use crate::contract::Calendar;
+use crate::contract::terms::PeriodTerms;
+use crate::model::Time;
+use crate::model::stage::Outbox;
+use crate::model::tally::{ControlTotal, Extent, Gap, Totals};
+
+/// Older sealed periods are forgotten, and live on in the status topic.
+pub const MAX_SETTLED: usize = if cfg!(test) { 200 } else { 10_000 };
+/// After a long outage the clock catches up in steps, so that no transaction grows with the outage.
+const MAX_OPENED_AT_ONCE: usize = 1_000;
+const REPORTED: usize = 12;
+const REASONS_REPORTED: usize = 5;
+
+/// Stored as the terms alone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "PeriodTerms", into = "PeriodTerms")]
+struct Rules(PeriodTerms, Calendar);
+
+impl From<PeriodTerms> for Rules {
+    fn from(terms: PeriodTerms) -> Rules {
+        let calendar = Calendar::new(&terms);
+        Rules(terms, calendar)
+    }
+}
+
+impl From<Rules> for PeriodTerms {
+    fn from(rules: Rules) -> PeriodTerms {
+        rules.0
+    }
+}
+
+/// Periods are named by their start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Periods {
+    rules: Rules,
+    /// The first entry that is booked here. What was published before `counted_from` may not be.
+    first_entry: i64,
+    counted_from: Time,
+    periods: BTreeMap<Time, Box<Period>>,
+    /// The first period that the clock has not reached.
+    next: Option<Time>,
+    open: BTreeSet<Time>,
+    withheld: BTreeSet<Time>,
+    /// Sealed, with nothing unresolved.
+    settled: BTreeSet<Time>,
+    changed: BTreeSet<Time>,
+    /// When each period's clean records arrived, until the objectives that withhold have judged that.
+    arrivals: BTreeMap<Time, Vec<Extent>>,
+    gaps: Vec<Gap>,
+    last_sealed_end: Option<Time>,
+    /// The latest start and the highest revision among the forgotten periods.
+    forgotten: Option<(Time, u64)>,
+}
+
+impl Periods {
+    pub fn new(terms: PeriodTerms, first_entry: i64, counted_from: Time) -> Periods {
+        Periods {
+            rules: terms.into(),
+            first_entry,
+            counted_from,
+            periods: BTreeMap::new(),
+            next: None,
+            open: BTreeSet::new(),
+            withheld: BTreeSet::new(),
+            settled: BTreeSet::new(),
+            changed: BTreeSet::new(),
+            arrivals: BTreeMap::new(),
+            gaps: Vec::new(),
+            last_sealed_end: None,
+            forgotten: None,
+        }
+    }
+
+    pub fn terms(&self) -> &PeriodTerms {
+        &self.rules.0
+    }
+
+    /// Only the grace and the control totals may differ.
+    pub fn set_terms(&mut self, terms: PeriodTerms) {
+        if terms.control_totals != self.terms().control_totals {
+            self.changed.extend(&self.withheld);
+        }
+        self.rules = terms.into();
+    }
+
+    /// The period around `time`, which is opened if need be.
+    fn at(&mut self, time: Time) -> &mut Period {
+        let before = self.periods.range(..=time).next_back();
+        let start = match before.filter(|(_, period)| time < period.bounds.end) {
+            Some((start, _)) => *start,
+            None => self.open_around(time),
+        };
+        self.periods.get_mut(&start).expect("it was just found or opened")
+    }
+
+    fn open_around(&mut self, time: Time) -> Time {
+        let mut bounds = self.rules.1.period_of(time);
+        // A newer time zone database may disagree with the periods that exist.
+        let (before, after) = (self.periods.range(..=time).next_back(), self.periods.range(time..).next());
+        bounds.start = before.map_or(bounds.start, |(_, before)| before.bounds.end.max(bounds.start));
+        bounds.end = after.map_or(bounds.end, |(start, _)| bounds.end.min(*start));
+        let start = bounds.start;
+        let forgotten = self.forgotten.filter(|(latest, _)| start <= *latest);
+        let mut period = Period::new(bounds, forgotten.map_or(0, |(_, revision)| revision));
+        period.obstacles.partly_counted = start < self.counted_from;
+        for gap in &self.gaps {
+            if start <= gap.accepted && gap.last_mark < period.bounds.end + self.terms().grace {
+                period.note_gap(gap);
+            }
+        }
+        self.periods.insert(start, Box::new(period));
+        self.open.insert(start);
+        self.changed.insert(start);
+        start
+    }
+
+    /// Changes each period from the one around `first` to the one around `last`.
+    fn change(&mut self, first: Time, last: Time, mut change: impl FnMut(&mut Period)) {
+        let mut time = first;
+        while time <= last.min(Time(Time::MAX.0 - 1)) {
+            let period = self.at(time);
+            change(period);
+            let Range { start, end } = period.bounds;
+            self.changed.insert(start);
+            time = end;
+        }
+    }
+
+    /// `finest` is the shortest step of an objective that withholds.
+    pub fn add(&mut self, totals: &Totals<'_>, offsets: &[(i32, Range<i64>)], finest: Option<Duration>) {
+        let (time, arrivals) = (totals.times.first, totals.arrivals);
+        self.change(time, time, |period| period.add(totals, offsets));
+        let Some(finest) = finest.filter(|_| arrivals != Extent::default()) else { return };
+        let start = self.at(time).bounds.start;
+        let known = self.arrivals.entry(start).or_default();
+        // No step fits between extents this near, so joining them loses nothing.
+        match known.last_mut() {
+            Some(last) if arrivals.first <= last.last + finest && last.first <= arrivals.last + finest => {
+                last.merge(arrivals)
+            }
+            _ => known.push(arrivals),
+        }
+    }
+
+    pub fn quarantine(&mut self, item: &Item<'_>, version: &str, tracked: bool) {
+        self.change(item.earliest(), item.booked, |period| {
+            period.note_version(version);
+            period.quarantine(item, tracked);
+        });
+    }
+
+    pub fn resolve(&mut self, item: &Item<'_>, resolution: Resolution) {
+        if item.entry >= self.first_entry {
+            self.change(item.earliest(), item.booked, |period| period.resolve(item, resolution));
+        }
+    }
+
+    /// The note makes no revision by itself.
+    pub fn note_decision(&mut self, item: &Item<'_>, note: &DecisionNote) {
+        let held = self.periods.range_mut(..=item.booked).rev().map(|(_, period)| period);
+        held.take_while(|period| item.earliest() < period.bounds.end)
+            .for_each(|period| period.note_decision(note));
+    }
+
+    pub fn release(&mut self, start: Time, entry: i64, note: &DecisionNote) {
+        let period = self.periods.get_mut(&start).filter(|period| period.standing == Standing::Withheld);
+        if let Some(period) = period {
+            period.release(entry, self.rules.0.control_totals.as_deref());
+            period.note_decision(note);
+            self.changed.insert(start);
+        }
+    }
+
+    pub fn control_total(&mut self, total: &ControlTotal) {
+        let period = self.at(total.start);
+        let start = period.bounds.start;
+        if period.report_control_total(&total.producer, total.count) {
+            self.changed.insert(start);
+        }
+    }
+
+    /// The lost records may belong to any period that was open while they arrived.
+    pub fn gap(&mut self, gap: Gap) {
+        let span = gap.last_mark - self.terms().grace..gap.accepted + Duration::from_millis(1);
+        self.change_known(&span, |period| period.note_gap(&gap));
+        self.gaps.push(gap);
+    }
+
+    fn change_known(&mut self, span: &Range<Time>, mut change: impl FnMut(&mut Period)) {
+        let begun = self.periods.range_mut(..span.end).rev();
+        for (start, period) in begun.take_while(|(_, period)| span.start < period.bounds.end) {
+            change(period);
+            self.changed.insert(*start);
+        }
+    }
+
+    /// Withholds the periods that overlap `span`, and those whose clean records arrived in it.
+    pub fn breach(&mut self, objective: &str, span: &Range<Time>) {
+        self.change_known(span, |period| period.note_breach(objective, span));
+        for (start, arrivals) in &self.arrivals {
+            if arrivals.iter().any(|extent| extent.first < span.end && span.start <= extent.last)
+                && let Some(period) = self.periods.get_mut(start)
+            {
+                period.note_breach(objective, span);
+                self.changed.insert(*start);
+            }
+        }
+    }
+
+    /// Withholds the periods that were open when a delivery was due.
+    pub fn miss(&mut self, objective: &str, due: &Range<Time>) {
+        let span = due.start - self.terms().grace..due.end;
+        self.change_known(&span, |period| period.note_breach(objective, due));
+    }
+
+    /// Opens the periods up to `clock`, empty ones too. Returns how far the ledger's clock may go now.
+    pub fn open_to(&mut self, clock: Time) -> Time {
+        let mut next = self.next.unwrap_or(clock);
+        for _ in 0..MAX_OPENED_AT_ONCE {
+            if clock < next {
+                break;
+            }
+            next = self.at(next).bounds.end;
+        }
+        self.next = Some(next);
+        clock.min(Time(next.0 - 1))
+    }
+
+    /// Sends the statuses that are due, and returns whether there were any. The objectives that withhold
+    /// have judged everything before `judged_to`.
+    pub fn publish(&mut self, clock: Time, judged_to: Time, party: &Party, out: &mut impl Outbox) -> bool {
+        let (grace, producers) = (self.rules.0.grace, self.rules.0.control_totals.as_deref());
+        let ended = self.open.iter().map(|start| (*start, self.periods[start].bounds.end));
+        let ended = ended.take_while(|(_, end)| *end + grace <= clock && *end <= judged_to);
+        // Only arrivals within the grace are awaited, or stragglers could keep a period open for good.
+        let is_judged = |(start, end): &(Time, Time)| {
+            let mut arrivals = self.arrivals.get(start).into_iter().flatten();
+            *end + grace <= judged_to
+                || arrivals.all(|extent| extent.last < judged_to || *end + grace <= extent.first)
+        };
+        let closing: BTreeSet<Time> = ended.filter(is_judged).map(|(start, _)| start).collect();
+        self.changed.extend(&closing);
+        let mut sent = false;
+        for start in std::mem::take(&mut self.changed) {
+            let Some(period) = self.periods.get_mut(&start) else { continue };
+            let revised = period.standing != Standing::Open || closing.contains(&start);
+            if !revised && period.as_of.is_some() {
+                continue;
+            }
+            period.as_of = Some(clock);
+            let (added, mut customers) = if revised { period.revise(producers) } else { Default::default() };
+            if self.rules.0.per.is_none() {
+                customers.clear();
+            }
+            Status { added, ..period.status(party, producers) }.send(customers, out);
+            sent = true;
+            let sealed = period.standing == Standing::Sealed;
+            for (set, belongs) in [
+                (&mut self.open, !revised),
+                (&mut self.withheld, period.standing == Standing::Withheld),
+                (&mut self.settled, sealed && period.unresolved.records == 0),
+            ] {
+                let _ = if belongs { set.insert(start) } else { set.remove(&start) };
+            }
+            self.last_sealed_end = self.last_sealed_end.max(sealed.then_some(period.bounds.end));
+        }
+        self.forget(judged_to);
+        sent
+    }
+
+    fn forget(&mut self, judged_to: Time) {
+        self.arrivals.retain(|_, arrivals| {
+            arrivals.retain(|extent| judged_to <= extent.last);
+            !arrivals.is_empty()
+        });
+        while self.settled.len() > MAX_SETTLED
+            && let Some(start) = self.settled.pop_first()
+            && let Some(period) = self.periods.remove(&start)
+        {
+            let (latest, revision) = self.forgotten.unwrap_or((start, 0));
+            self.forgotten = Some((latest.max(start), revision.max(period.revision)));
+            self.gaps.retain(|gap| start < gap.accepted);
+        }
+    }
+
+    /// Oldest first.
+    pub fn statuses(&self, party: &Party) -> impl Iterator<Item = Status> {
+        self.periods.values().map(|period| period.status(party, self.terms().control_totals.as_deref()))
+    }
+
+    pub fn report(&self, clock: Option<Time>, party: &Party) -> report::Periods {
+        let brief = |start: &Time| {
+            let mut status = self.periods[start].status(party, self.terms().control_totals.as_deref());
+            status.reasons.truncate(REASONS_REPORTED);
+            Status { offsets: Vec::new(), decisions: Vec::new(), ..status }
+        };
+        let begun = self.periods.range(..=clock.unwrap_or(Time::MAX)).map(|(start, _)| start);
+        report::Periods {
+            open_count: self.open.len() as u64,
+            withheld_count: self.withheld.len() as u64,
+            last_sealed_end: self.last_sealed_end,
+            recent: begun.rev().take(REPORTED).map(brief).collect(),
+            withheld: self.withheld.iter().take(REPORTED).map(brief).collect(),
+        }
+    }
+}

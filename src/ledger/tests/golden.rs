@@ -1,0 +1,74 @@
+//! The samples in `tests/golden` are what running gates have stored, so every release must read them.
+//! `WEIRGATE_BLESS=1` writes those that do not exist.
+
+use std::path::Path;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::*;
+use crate::contract::terms::{Bounds, Comparison, Goal};
+use crate::model::tally::{ControlTotal, Gap, Reading, Sample};
+
+/// Makes every kind of entry, and leaves something in every part of the books.
+fn scenario() -> Rig {
+    let goals = [
+        ("fresh", Goal::Freshness { max_age: seconds(30) }),
+        ("drift", Goal::Drift { field: "units".into(), baseline: vec![1.0, 9.0], max_distance: 0.6 }),
+        ("valid", Goal::Validity { bounds: Bounds(vec![Comparison::Greater(99.0)]) }),
+    ];
+    let objectives = goals.map(|(name, goal)| Objective {
+        window: seconds(30),
+        withholds: name == "valid",
+        ..Objective::new(name, goal)
+    });
+    let period = PeriodTerms { control_totals: Some(vec!["eu".into()]), ..minutes() };
+    let mut rig = Rig::new(objectives.into(), Some(period));
+    rig.arrive(Event { id: Some(1), ..clean(0, "a", 5) });
+    rig.arrive(Event { id: Some(2), ..bad(0, "a", -1) });
+    let sources = vec![rig.arrive(bad(0, "a", 2))];
+    rig.decide(Action::Dismiss { sources });
+    let reading = Reading { records: 30, sketch: [3.0; 30].into_iter().collect(), ..Reading::default() };
+    rig.send(Entry::Samples(vec![Sample { objective: "drift", at: NOON, reading }]));
+    rig.send(Entry::ControlTotal(ControlTotal { producer: "eu".into(), start: NOON, count: count(4, 9) }));
+    rig.mark(at(70));
+    rig.decide(Action::Release { start: NOON, approver: "finance".into() });
+    let lost = "raw:0:10".parse().unwrap();
+    rig.send(Entry::Gap(Gap { lost, resume_at: 20, last_mark: at(70), accepted: at(71) }));
+    rig.arrive(Event { replay_of: Some("raw:0:9".parse().unwrap()), ..clean(70, "a", 1) });
+    rig.arrive(bad(70, "a", 4));
+    rig.mark(at(130));
+    rig.arrive(clean(130, "a", 1));
+    rig.tally();
+    rig.now = at(3600);
+    rig.run();
+    rig.send(Entry::Violations(Vec::new()));
+    rig.run();
+    rig
+}
+
+fn golden(name: &str, lines: impl Iterator<Item = String>) -> (String, String) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
+    let made: String = lines.map(|line| line + "\n").collect();
+    if std::env::var_os("WEIRGATE_BLESS").is_some() && !path.exists() {
+        std::fs::write(&path, &made).unwrap();
+    }
+    (made, std::fs::read_to_string(path).unwrap())
+}
+
+#[test]
+fn stored_formats_are_unchanged() {
+    let rig = scenario();
+    let values = |stream| rig.topics.all(stream).map(|(_, record)| record.value.unwrap());
+    let binary = |stream| values(stream).map(|value| BASE64_STANDARD.encode(value));
+    let text = |stream| values(stream).map(|value| String::from_utf8_lossy(value).into_owned());
+    for (made, kept) in [
+        golden("tallies.v1.base64", binary(Stream::Tallies)),
+        golden("books.v1.base64", binary(Stream::Books)),
+        golden("status.v1.jsonl", text(Stream::Status)),
+        golden("report.v1.json", text(Stream::Board).last().into_iter()),
+    ] {
+        assert_eq!(made, kept);
+    }
+    assert_eq!(rig.report(), rig.posted());
+}

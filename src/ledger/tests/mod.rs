@@ -1,0 +1,282 @@
+//! Drives the ledger as the loop does, with entries from the real tallier and topics in memory.
+
+mod golden;
+mod objectives;
+mod periods;
+mod properties;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::status::{ReasonCode, Standing, Status};
+use super::{Audit, Ledger, Party, Report};
+use crate::admit::{Counted, Tallier};
+use crate::contract::Terms;
+use crate::contract::terms::{Objective, PeriodTerms};
+use crate::model::stage::{Lane, MAX_STORED_BYTES, Outbox, Stage, Stream, Written};
+use crate::model::tally::{Count, Entry};
+use crate::model::{
+    Action, Amount, Code, Decision, EventId, Facts, Record, Source, Time, Verdict, Violation,
+};
+
+const LANE: Lane = Lane { topic: 0, partition: 0 };
+/// Tuesday, 10 March 2026, 12:00 UTC.
+const NOON: Time = Time(1_773_144_000_000);
+
+/// Seconds after noon.
+fn at(seconds: i64) -> Time {
+    Time(NOON.0 + seconds * 1000)
+}
+
+fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+fn count(records: i64, measure: i128) -> Count {
+    Count { records, measure: measure.into() }
+}
+
+fn party() -> Party {
+    Party { contract: "usage".into(), owner: "metering".into() }
+}
+
+/// Periods of a minute with ten seconds of grace.
+fn minutes() -> PeriodTerms {
+    PeriodTerms {
+        length: "1m".parse().unwrap(),
+        grace: seconds(10),
+        timezone: "UTC".into(),
+        per: Some("customer".into()),
+        control_totals: None,
+    }
+}
+
+fn codes(status: &Status) -> Vec<ReasonCode> {
+    status.reasons.iter().map(|reason| reason.code).collect()
+}
+
+#[derive(Clone, Default)]
+struct Topics {
+    values: BTreeMap<Stream, Vec<Vec<u8>>>,
+    trimmed: BTreeMap<Stream, i64>,
+}
+
+impl Topics {
+    fn end(&self, stream: Stream) -> i64 {
+        self.values.get(&stream).map_or(0, Vec::len) as i64
+    }
+
+    fn start(&self, stream: Stream) -> i64 {
+        self.trimmed.get(&stream).copied().unwrap_or(0)
+    }
+
+    fn from(&self, stream: Stream, offset: i64) -> impl Iterator<Item = (i64, Record<'_>)> {
+        assert!(offset >= self.start(stream), "{stream:?} is trimmed past {offset}");
+        (offset..self.end(stream))
+            .map(move |offset| (offset, Record::of(&self.values[&stream][offset as usize])))
+    }
+
+    fn all(&self, stream: Stream) -> impl Iterator<Item = (i64, Record<'_>)> {
+        self.from(stream, self.start(stream))
+    }
+}
+
+impl Outbox for Topics {
+    fn send(&mut self, stream: Stream, _: Option<i32>, record: &Record<'_>) {
+        let value = record.value.unwrap();
+        assert!(value.len() <= MAX_STORED_BYTES, "{} bytes to {stream:?}", value.len());
+        self.values.entry(stream).or_default().push(value.to_vec());
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Event {
+    verdict: Verdict,
+    id: Option<u32>,
+    time: Option<Time>,
+    customer: Option<String>,
+    measure: i128,
+    replay_of: Option<Source>,
+}
+
+fn clean(second: i64, customer: &str, measure: i128) -> Event {
+    let (time, customer) = (Some(at(second)), Some(customer.into()));
+    Event { verdict: Verdict::Clean, id: None, time, customer, measure, replay_of: None }
+}
+
+fn bad(second: i64, customer: &str, measure: i128) -> Event {
+    Event { verdict: Verdict::Quarantine, ..clean(second, customer, measure) }
+}
+
+fn event_id(id: u32) -> EventId {
+    EventId::of(&id.to_le_bytes())
+}
+
+struct Rig {
+    terms: Terms,
+    tallier: Tallier,
+    ledger: Ledger,
+    topics: Topics,
+    position: i64,
+    now: Time,
+    input_offset: i64,
+    clean_offsets: std::ops::Range<i64>,
+}
+
+impl Rig {
+    /// A gate that has had no marks yet.
+    fn unmarked(objectives: Vec<Objective>, period: Option<PeriodTerms>, now: Time) -> Rig {
+        let terms = Terms { objectives, period };
+        let mut rig = Rig {
+            tallier: Tallier::new(&terms),
+            ledger: Ledger::new(terms.clone(), party()),
+            terms,
+            topics: Topics::default(),
+            position: 0,
+            now,
+            input_offset: 0,
+            clean_offsets: 0..0,
+        };
+        rig.restart();
+        rig
+    }
+
+    fn new(objectives: Vec<Objective>, period: Option<PeriodTerms>) -> Rig {
+        let mut rig = Rig::unmarked(objectives, period, NOON);
+        rig.mark(NOON);
+        rig
+    }
+
+    fn restart(&mut self) {
+        self.ledger = Ledger::new(self.terms.clone(), party());
+        self.ledger.assign(LANE);
+        for (offset, record) in self.topics.all(Stream::Books) {
+            self.ledger.restore(LANE, offset, &record).unwrap();
+        }
+        self.position = self.ledger.restored(LANE).unwrap();
+    }
+
+    fn reload(&mut self, terms: Terms) {
+        self.tallier = Tallier::new(&terms);
+        self.ledger.set_terms(terms.clone(), party());
+        self.terms = terms;
+        self.run();
+    }
+
+    /// The event arrives now.
+    fn arrive(&mut self, event: Event) -> Source {
+        let source = Source { topic: "raw".into(), partition: 0, offset: self.input_offset };
+        let facts = Facts {
+            id: event.id.map(event_id),
+            event_time: event.time,
+            measure: Some(Amount::from(event.measure)),
+            customer: event.customer.as_deref(),
+            ..Facts::NONE
+        };
+        self.tallier.count(&Counted {
+            topic: &source.topic,
+            partition: 0,
+            offset: source.offset,
+            verdict: event.verdict,
+            facts: &facts,
+            tombstone: false,
+            arrival: self.now,
+            published: self.now,
+            violations: &[Violation::of_record(Code::Range, "units.minimum", "too low")],
+            version: "1.0.0",
+            replay_of: event.replay_of.as_ref(),
+        });
+        if event.verdict == Verdict::Clean {
+            self.clean_offsets.end += 1;
+            facts.id.into_iter().for_each(|id| self.tallier.settled(id));
+        }
+        self.input_offset += 1;
+        source
+    }
+
+    /// Commits admit's transaction.
+    fn tally(&mut self) {
+        let written = Written::from([((Stream::Clean, 0), self.clean_offsets.clone())]);
+        self.tallier.seal(&written, &mut self.topics);
+        self.clean_offsets.start = self.clean_offsets.end;
+    }
+
+    fn send(&mut self, entry: Entry<'_>) {
+        self.tally();
+        entry.send(&mut self.topics);
+    }
+
+    fn decide(&mut self, action: Action) {
+        self.send(Entry::Decision(Decision {
+            actor: "ops".into(),
+            reason: "test".into(),
+            time: self.now,
+            action,
+        }));
+        self.run();
+    }
+
+    /// Moves the time and both shards' clocks, and lets the ledger catch up.
+    fn mark(&mut self, clock: Time) {
+        self.now = clock;
+        (0..2).for_each(|shard| self.tallier.clock(shard, 2, clock));
+        self.tally();
+        self.run();
+    }
+
+    fn run(&mut self) {
+        self.transact(usize::MAX, true);
+    }
+
+    fn transact(&mut self, entries: usize, commits: bool) {
+        let mut out = Topics::default();
+        for (offset, record) in self.topics.from(Stream::Tallies, self.position).take(entries) {
+            self.ledger.accept(LANE, offset, &record, self.now, &mut out).unwrap();
+            self.position = offset + 1;
+        }
+        self.ledger.tick(self.now, &mut out);
+        self.ledger.seal(&Written::new(), self.now, &mut out);
+        if !commits {
+            return self.restart();
+        }
+        let (mut written, mut trims) = (Written::new(), Vec::new());
+        for (stream, values) in out.values {
+            let start = self.topics.end(stream);
+            self.topics.values.entry(stream).or_default().extend(values);
+            written.insert((stream, 0), start..self.topics.end(stream));
+        }
+        self.ledger.committed(&written, &mut trims);
+        self.topics.trimmed.extend(trims.iter().map(|trim| (trim.stream, trim.before)));
+    }
+
+    fn statuses(&self) -> Vec<Status> {
+        let records = self.topics.all(Stream::Status);
+        records.map(|(_, record)| serde_json::from_slice(record.value.unwrap()).unwrap()).collect()
+    }
+
+    /// The last status of the period that starts at this second.
+    fn status(&self, start: i64) -> Status {
+        self.statuses().into_iter().rfind(|status| status.start == at(start)).unwrap()
+    }
+
+    fn standing(&self, start: i64) -> Standing {
+        self.status(start).status
+    }
+
+    fn audit(&self) -> Audit {
+        let mut audit = Audit::default();
+        self.topics.all(Stream::Books).for_each(|(_, record)| audit.read_books(&record).unwrap());
+        for (offset, record) in self.topics.from(Stream::Tallies, audit.position()) {
+            audit.read_tally(offset, &record).unwrap();
+        }
+        audit
+    }
+
+    fn report(&self) -> Report {
+        self.audit().report(&party(), self.now)
+    }
+
+    fn posted(&self) -> Report {
+        Report::decode(self.topics.values[&Stream::Board].last().unwrap()).unwrap()
+    }
+}

@@ -1,0 +1,156 @@
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::contract::terms::{Bounds, Comparison, Goal};
+use crate::model::stored::Unreadable;
+
+/// The books as one would keep them on paper.
+#[derive(Default)]
+struct Model {
+    /// By period and verdict.
+    totals: BTreeMap<(Time, Verdict), Count>,
+    by_customer: BTreeMap<(Time, Option<String>), Count>,
+    /// With the periods that each holds.
+    unresolved: BTreeMap<Source, (Event, BTreeSet<Time>)>,
+}
+
+fn minute_of(time: Time) -> Time {
+    Time(time.0 - time.0 % 60_000)
+}
+
+impl Model {
+    fn arrive(&mut self, event: Event, source: Source, now: Time) {
+        let (period, count) = (minute_of(event.time.unwrap_or(now)), count(1, event.measure));
+        *self.totals.entry((period, event.verdict)).or_default() += count;
+        if event.verdict == Verdict::Clean {
+            *self.by_customer.entry((period, event.customer.clone())).or_default() += count;
+            self.unresolved.retain(|_, (other, _)| other.id.is_none() || other.id != event.id);
+        }
+        match (&event.replay_of, event.verdict) {
+            (None, Verdict::Quarantine) => {
+                let held = [period, minute_of(event.time.unwrap_or(now - seconds(10)))];
+                self.unresolved.insert(source, (event, held.into()));
+            }
+            (Some(original), Verdict::Clean | Verdict::Duplicate) => drop(self.unresolved.remove(original)),
+            _ => {}
+        }
+    }
+
+    fn check(&self, rig: &Rig) {
+        let (mut last, mut by_customer, mut held) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
+        for status in rig.statuses() {
+            assert_eq!(status.received, status.clean + status.duplicate + status.quarantined);
+            assert_eq!(status.added, status.customers.iter().map(|line| line.added).sum());
+            for line in &status.customers {
+                let key = (status.start, line.customer.clone());
+                *by_customer.entry(key.clone()).or_insert(Count::ZERO) += line.added;
+                let _ = if line.held { held.insert(key) } else { held.remove(&key) };
+            }
+            let revision = status.revision;
+            let before = last.insert(status.start, status).map_or(0, |before: Status| before.revision);
+            assert!(
+                revision == before + 1 || revision + before == 0,
+                "revisions are neither skipped nor repeated"
+            );
+        }
+        by_customer.retain(|_, count| count.records > 0);
+        assert_eq!(by_customer, self.by_customer);
+        let holds = self
+            .unresolved
+            .values()
+            .flat_map(|(event, periods)| periods.iter().map(|period| (*period, event.customer.clone())));
+        assert_eq!(held, holds.collect());
+        for (start, status) in last.into_iter().filter(|(_, status)| status.status != Standing::Open) {
+            let totals =
+                Verdict::ALL.map(|verdict| self.totals.get(&(start, verdict)).copied().unwrap_or_default());
+            assert_eq!([status.clean, status.duplicate, status.quarantined], totals);
+            assert_eq!(status.status == Standing::Withheld, held.iter().any(|(period, _)| *period == start));
+            assert_eq!(status.holds_everyone, held.contains(&(start, None)));
+        }
+        let audit = rig.audit();
+        assert!(self.unresolved.keys().all(|source| audit.is_unresolved(source)));
+        assert_eq!(rig.posted().unresolved.at_risk.records as usize, self.unresolved.len());
+    }
+}
+
+/// The same seed makes the same traffic, with or without crashes.
+fn play(seed: u64, crashes: bool) -> Rig {
+    let (mut random, mut fate) = (fastrand::Rng::with_seed(seed), fastrand::Rng::with_seed(!seed));
+    let validity = Goal::Validity { bounds: Bounds(vec![Comparison::Greater(70.0)]) };
+    let objectives = [("fresh", Goal::Freshness { max_age: seconds(30) }), ("valid", validity)];
+    let objectives =
+        objectives.map(|(name, goal)| Objective { window: seconds(30), ..Objective::new(name, goal) });
+    let (mut rig, mut model) = (Rig::new(objectives.into(), Some(minutes())), Model::default());
+    for _ in 0..120 {
+        for _ in 0..random.usize(..6) {
+            let original = random.choice(model.unresolved.keys()).cloned();
+            let event = Event {
+                verdict: random.choice(Verdict::ALL).unwrap(),
+                id: Some(random.u32(..40)).filter(|id| *id > 9),
+                time: Some(rig.now - seconds(random.u64(..150))).filter(|_| random.u8(..10) > 0),
+                customer: random.choice([None, Some("a"), Some("b"), Some("c")]).unwrap().map(String::from),
+                measure: random.i128(-5..1000),
+                replay_of: original.filter(|_| random.u8(..4) == 0),
+            };
+            let source = rig.arrive(event.clone());
+            model.arrive(event, source, rig.now);
+            rig.tally();
+        }
+        if let Some(source) = random.choice(model.unresolved.keys()).filter(|_| random.bool()).cloned() {
+            model.unresolved.remove(&source);
+            let action = Action::Dismiss { sources: vec![source] };
+            rig.send(Entry::Decision(Decision {
+                actor: "ops".into(),
+                reason: "".into(),
+                time: rig.now,
+                action,
+            }));
+        }
+        rig.now = rig.now + seconds(random.choice([1, 1, 5, 20, 20, 20, 60, 400]).unwrap());
+        rig.send(Entry::Clocks { shards: 2, clocks: vec![(random.u32(..2), rig.now)] });
+        if crashes {
+            rig.transact(fate.usize(..100), fate.u8(..8) > 0);
+        } else {
+            rig.run();
+        }
+    }
+    rig.mark(rig.now + seconds(100));
+    model.check(&rig);
+    rig
+}
+
+#[test]
+fn the_books_match_a_paper_model_through_crashes() {
+    for seed in 0..6 {
+        let (steady, crashing) = (play(seed, false), play(seed, true));
+        assert_eq!(steady.statuses(), crashing.statuses(), "seed {seed}");
+        assert_eq!(steady.posted(), crashing.posted(), "seed {seed}");
+        assert_eq!(steady.posted(), crashing.report(), "seed {seed}");
+        assert!(crashing.topics.start(Stream::Books) > 0, "seed {seed} never restored from a later snapshot");
+    }
+}
+
+#[test]
+fn an_idle_gate_writes_little_and_its_topics_stay_flat() {
+    let mut rig = Rig::new(vec![Objective::new("fresh", Goal::Freshness { max_age: seconds(60) })], None);
+    (1..=6000).for_each(|mark| rig.mark(at(2 * mark)));
+    for stream in [Stream::Books, Stream::Tallies] {
+        assert!(rig.topics.all(stream).count() < 2100, "{stream:?}");
+    }
+    assert!(rig.topics.end(Stream::Board) <= 1202);
+    assert!(!rig.ledger.tick(rig.now, &mut Topics::default()));
+}
+
+#[test]
+fn damaged_or_missing_books_are_refused() {
+    let mut rig = Rig::new(Vec::new(), Some(minutes()));
+    rig.mark(at(1));
+    let [piece, snapshot, cursor] = &mut rig.topics.values.get_mut(&Stream::Books).unwrap()[..] else {
+        panic!()
+    };
+    assert_eq!(Audit::default().read_books(&Record::of(cursor)), Err(Unreadable::Damaged));
+    *piece.last_mut().unwrap() ^= 1;
+    let mut audit = Audit::default();
+    audit.read_books(&Record::of(piece)).unwrap();
+    assert_eq!(audit.read_books(&Record::of(snapshot)), Err(Unreadable::Damaged));
+}

@@ -1,0 +1,167 @@
+//! The quarantined records that await a resolution.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::report::{self, Cause};
+use crate::model::tally::{Count, Quarantined};
+use crate::model::{Amount, Code, EventId, Source, Time, stored};
+
+/// Bounds the memory that a flood of bad records takes. Those beyond it are only counted.
+pub const MAX_TRACKED: usize = if cfg!(test) { 3_000 } else { 2_000_000 };
+const CAUSES_REPORTED: usize = 20;
+
+/// A source, with its topic as an index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Place(u32, i32, i64);
+
+/// What is kept of an unresolved record.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Item<'a> {
+    id: Option<EventId>,
+    cause: usize,
+    arrival: Time,
+    /// The offset of the entry that brought it.
+    pub entry: i64,
+    /// Its event time, or failing that its arrival.
+    pub booked: Time,
+    /// It holds the periods from this many milliseconds before `booked` up to `booked`.
+    reach: u64,
+    pub measure: Amount,
+    /// Empty if it could be anyone's.
+    pub customer: &'a str,
+}
+
+impl<'a> Item<'a> {
+    /// With no event time, a record may belong to any period that was open at its arrival.
+    pub fn of(record: &Quarantined<'a>, entry: i64, grace: std::time::Duration) -> Item<'a> {
+        Item {
+            id: record.id,
+            cause: 0,
+            arrival: record.arrival,
+            entry,
+            booked: record.event_time.unwrap_or(record.arrival),
+            reach: if record.event_time.is_some() { 0 } else { grace.as_millis() as u64 },
+            measure: record.measure,
+            customer: record.customer.unwrap_or_default(),
+        }
+    }
+
+    pub fn earliest(&self) -> Time {
+        Time(self.booked.0.saturating_sub_unsigned(self.reach))
+    }
+
+    pub fn at_risk(&self) -> Count {
+        Count::one(self.measure.abs())
+    }
+
+    fn second_of_arrival(&self) -> i64 {
+        self.arrival.0.div_euclid(1000)
+    }
+}
+
+/// An [`Item`] in its stored form, which takes a third of the memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Packed(#[serde(with = "serde_bytes")] Box<[u8]>);
+
+impl Packed {
+    pub fn item(&self) -> Item<'_> {
+        stored::decode(&self.0).expect("it was packed here, and snapshots have a checksum")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Unresolved {
+    topics: Vec<Arc<str>>,
+    causes: Vec<(String, Code, Count)>,
+    records: BTreeMap<Place, Packed>,
+    untracked: u64,
+    #[serde(skip)]
+    by_id: BTreeSet<(EventId, Place)>,
+    #[serde(skip)]
+    by_second: BTreeMap<i64, u64>,
+}
+
+impl Unresolved {
+    /// Builds what a snapshot leaves out.
+    pub fn index(&mut self) {
+        let ids = self.records.iter().filter_map(|(place, packed)| {
+            let item = packed.item();
+            *self.by_second.entry(item.second_of_arrival()).or_default() += 1;
+            Some((item.id?, *place))
+        });
+        self.by_id = ids.collect();
+    }
+
+    /// Returns whether the record is tracked.
+    pub fn insert(&mut self, record: &Quarantined<'_>, item: Item<'_>) -> bool {
+        if !self.topics.contains(&record.source.topic) {
+            self.topics.push(record.source.topic.clone());
+        }
+        // A source comes twice only if its topic was deleted and made again.
+        let has_room = |place: &Place| self.records.len() < MAX_TRACKED && !self.records.contains_key(place);
+        let Some(place) = self.place_of(&record.source).filter(has_room) else {
+            self.untracked += 1;
+            return false;
+        };
+        let known =
+            self.causes.iter().position(|(rule, code, _)| *code == record.code && rule == record.rule);
+        let cause = known.unwrap_or_else(|| {
+            self.causes.push((record.rule.into(), record.code, Count::ZERO));
+            self.causes.len() - 1
+        });
+        self.causes[cause].2 += item.at_risk();
+        self.by_id.extend(item.id.map(|id| (id, place)));
+        *self.by_second.entry(item.second_of_arrival()).or_default() += 1;
+        self.records.insert(place, Packed(stored::encode(&Item { cause, ..item }).as_slice().into()));
+        true
+    }
+
+    fn place_of(&self, source: &Source) -> Option<Place> {
+        let topic = self.topics.iter().position(|topic| *topic == source.topic)?;
+        Some(Place(topic as u32, source.partition, source.offset))
+    }
+
+    pub fn get(&self, source: &Source) -> Option<&Packed> {
+        self.records.get(&self.place_of(source)?)
+    }
+
+    pub fn remove(&mut self, source: &Source) -> Option<Packed> {
+        self.remove_at(self.place_of(source)?)
+    }
+
+    /// Removes one of the records with this id.
+    pub fn remove_by_id(&mut self, id: EventId) -> Option<Packed> {
+        let first = self.by_id.range((id, Place(0, i32::MIN, i64::MIN))..).next();
+        let (_, place) = first.filter(|(other, _)| *other == id)?;
+        self.remove_at(*place)
+    }
+
+    fn remove_at(&mut self, place: Place) -> Option<Packed> {
+        let packed = self.records.remove(&place)?;
+        let item = packed.item();
+        self.causes[item.cause].2 += -item.at_risk();
+        if let Some(id) = item.id {
+            self.by_id.remove(&(id, place));
+        }
+        let second = item.second_of_arrival();
+        if let Some(others @ 2..) = self.by_second.remove(&second) {
+            self.by_second.insert(second, others - 1);
+        }
+        Some(packed)
+    }
+
+    pub fn report(&self) -> report::Unresolved {
+        let causes = self.causes.iter().filter(|(.., at_risk)| at_risk.records > 0);
+        let mut causes: Vec<_> = causes
+            .map(|(rule, code, at_risk)| Cause { rule: rule.clone(), code: *code, at_risk: *at_risk })
+            .collect();
+        causes.sort_by_key(|cause| -cause.at_risk.records);
+        let at_risk = causes.iter().map(|cause| cause.at_risk).sum();
+        causes.truncate(CAUSES_REPORTED);
+        let oldest_arrival = self.by_second.keys().next().map(|second| Time(second.saturating_mul(1000)));
+        report::Unresolved { at_risk, oldest_arrival, causes, untracked: self.untracked }
+    }
+}
