@@ -1,5 +1,7 @@
 //! The command line: one file per command.
 
+mod doctor;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -12,7 +14,10 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Check the brokers, registry, permissions and topics, and print the topics and ACLs that are lacking
+    Doctor(doctor::Arguments),
+}
 
 /// How a command that did its job ends. One that could not returns an error, which exits with 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,5 +40,7 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> anyhow::Result<Finding> {
-    match command {}
+    match command {
+        Command::Doctor(arguments) => doctor::run(arguments),
+    }
 }

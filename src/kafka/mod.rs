@@ -1,5 +1,6 @@
 //! All that speaks to Kafka: the transactional loop, restore, topics, and reading for commands.
 
+mod access;
 mod admin;
 mod cluster;
 mod connection;
@@ -13,6 +14,7 @@ pub mod topics;
 mod worker;
 mod writer;
 
+pub use access::{Access, Operation, Refusal, Rights};
 pub use admin::{Admin, TopicConfig};
 pub use cluster::{Cluster, Layout, Point, Presence};
 pub use connection::Connection;

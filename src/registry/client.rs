@@ -47,7 +47,7 @@ pub enum RegistryError {
 
 fn advice(status: u16) -> &'static str {
     match status {
-        300..400 => ", a redirect that leaves its host or loops; check registry.url",
+        300..=399 => ", a redirect that leaves its host or loops; check registry.url",
         401 => "; check the credentials",
         403 => "; the credentials lack permission to read schemas",
         404 => "; check the path of registry.url",

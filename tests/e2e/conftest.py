@@ -24,9 +24,9 @@ def kafka(shared: services.Services) -> Kafka:
     return Kafka(shared.bootstrap)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def secured(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SecuredBroker]:
-    """Mark its module with `pytest.mark.xdist_group`, or each worker starts a broker."""
+    """Mark its tests with `pytest.mark.xdist_group("security")`, or each worker starts a broker."""
     with secured_broker(tmp_path_factory.mktemp("secured")) as broker:
         yield broker
 

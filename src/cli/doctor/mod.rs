@@ -1,0 +1,104 @@
+//! `weirgate doctor`: whether a configuration can run on its cluster, and what is lacking if not.
+
+mod examination;
+mod grants;
+mod report;
+mod script;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Context as _;
+
+use self::examination::Examination;
+use self::report::Report;
+use self::script::Script;
+use super::Finding;
+use crate::decode::Format;
+use crate::kafka::{Cluster, Connection};
+use crate::registry::Client;
+use crate::rules::Rulebook;
+use crate::settings::{GateSettings, Settings};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The configuration file
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// Check this gate only
+    #[arg(long, value_name = "NAME")]
+    gate: Option<String>,
+    /// Print a shell script that creates every topic and ACL, and send the report to standard error
+    #[arg(long)]
+    commands: bool,
+    /// Who the ACLs are for, such as User:weirgate [default: the SASL user]
+    #[arg(long, value_parser = script::parse_principal)]
+    principal: Option<String>,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<Finding> {
+    let settings = Settings::load(&arguments.config)?;
+    let gates = match &arguments.gate {
+        Some(name) => vec![settings.gate(Some(name))?],
+        None => settings.gates.iter().collect(),
+    };
+    let cluster = Cluster::new(&Connection::new(&settings.kafka)?)?;
+    let mut script = Script::new(&settings.kafka, arguments.principal);
+    let mut report =
+        Report::new(if arguments.commands { Box::new(io::stderr()) } else { Box::new(io::stdout()) });
+
+    report.heading("Registry");
+    check_registry(&settings, &gates, &mut report);
+    for gate in &gates {
+        report.heading(&format!("Contract of gate {}", gate.name));
+        check_contracts(gate, &mut report);
+    }
+    report.heading("Kafka");
+    let address = &settings.kafka.brokers;
+    let brokers =
+        cluster.brokers(&gates[0].inputs[0]).with_context(|| format!("no broker answers at {address}"))?;
+    report.fine(format!("{} up, reached through {address}", report::count(brokers, "broker")));
+    let replicas = settings.kafka.replication_factor.unwrap_or(brokers.min(3) as i32);
+
+    for gate in gates {
+        report.heading(&format!("Topics and permissions of gate {}", gate.name));
+        let needs = Examination::new(&cluster, gate, brokers, replicas, &mut report)?.run()?;
+        for (topic, is_lacking) in &needs.topics {
+            if arguments.commands || *is_lacking {
+                script.create(topic, replicas);
+            }
+        }
+        if arguments.commands || needs.lacks_permission {
+            needs.grants.iter().for_each(|grant| script.allow(grant));
+        }
+    }
+    if arguments.commands {
+        io::stdout().write_all(script.text().as_bytes())?;
+    } else if !script.is_empty() {
+        report.heading("Commands for what is lacking");
+        report.verbatim(&script.text());
+    }
+    Ok(report.finish()?)
+}
+
+fn check_registry(settings: &Settings, gates: &[&GateSettings], report: &mut Report) {
+    let Some(registry) = &settings.registry else {
+        return match gates.iter().find(|gate| gate.format == Format::Registry) {
+            Some(gate) => {
+                report.fail(format!("none is configured, but gate {} has `format: registry`", gate.name))
+            }
+            None => report.fine("none is configured, so only plain JSON passes"),
+        };
+    };
+    match Client::new(registry).and_then(|client| client.check().map(|()| client)) {
+        Ok(client) => report.fine(format!("{} answers, and lets the gate read schemas", client.url())),
+        Err(error) => report.fail(error),
+    }
+}
+
+fn check_contracts(gate: &GateSettings, report: &mut Report) {
+    match Rulebook::load(&gate.contracts, gate.object.as_deref()) {
+        Ok(rulebook) => rulebook.versions().all().iter().for_each(|contract| report.fine(contract.label())),
+        Err(error) => report.fail(error),
+    }
+}

@@ -1,0 +1,100 @@
+//! Topics and ACLs as commands for Apache Kafka's own tools, to be pasted into a POSIX shell.
+
+use super::grants::{Grant, Resource};
+use crate::contract::printable;
+use crate::kafka::topics::Blueprint;
+use crate::settings::KafkaSettings;
+
+/// Stops the command if the variable is not set.
+const UNKNOWN_PRINCIPAL: &str = "\"${PRINCIPAL:?set it to the principal of the gate}\"";
+
+pub struct Script {
+    /// The options that reach the cluster.
+    connection: String,
+    is_secured: bool,
+    /// Quoted.
+    principal: String,
+    commands: String,
+}
+
+impl Script {
+    pub fn new(kafka: &KafkaSettings, principal: Option<String>) -> Script {
+        let property = |name: &str| kafka.properties.get(name);
+        let protocol = property("security.protocol").map_or("plaintext".into(), |it| it.to_lowercase());
+        // A certificate or a token becomes a principal by rules that only the broker knows.
+        let user = match &*protocol {
+            "plaintext" => Some("ANONYMOUS"),
+            "ssl" => None,
+            _ => property("sasl.username").map(String::as_str),
+        };
+        let principal = principal.or(user.map(|user| format!("User:{user}")));
+        let is_secured = protocol != "plaintext";
+        let credentials = if is_secured { " --command-config admin.properties" } else { "" };
+        Script {
+            connection: format!("--bootstrap-server {}{credentials}", quoted(&kafka.brokers)),
+            is_secured,
+            principal: principal.map_or(UNKNOWN_PRINCIPAL.into(), |principal| quoted(&principal)),
+            commands: String::new(),
+        }
+    }
+
+    pub fn create(&mut self, topic: &Blueprint, replicas: i32) {
+        let in_sync = ("min.insync.replicas", Blueprint::min_in_sync(replicas).to_string());
+        let settings: Vec<_> = topic.settings.iter().chain([&in_sync]).chain(&topic.tuning).collect();
+        let settings: Vec<_> =
+            settings.iter().map(|(name, value)| format!("--config {name}={value}")).collect();
+        let mut lines = vec![
+            format!("kafka-topics.sh {} --create --if-not-exists", self.connection),
+            format!(
+                "--topic {} --partitions {} --replication-factor {replicas}",
+                quoted(&topic.name),
+                topic.partitions
+            ),
+        ];
+        lines.extend(settings.chunks(3).map(|some| some.join(" ")));
+        self.add(&lines);
+    }
+
+    pub fn allow(&mut self, grant: &Grant) {
+        let option = match grant.resource {
+            Resource::Topic => "--topic",
+            Resource::Group => "--group",
+            Resource::TransactionalId => "--transactional-id",
+        };
+        let operations: Vec<_> = grant.operations.iter().map(|it| format!("--operation {it:?}")).collect();
+        let mut names: Vec<_> = grant.names.iter().map(|name| format!("{option} {}", quoted(name))).collect();
+        names.extend(grant.is_prefix.then(|| "--resource-pattern-type prefixed".to_owned()));
+        let mut lines = vec![
+            format!("kafka-acls.sh {} --add --allow-principal {}", self.connection, self.principal),
+            operations.join(" "),
+        ];
+        lines.extend(names.chunks(3).map(|some| some.join(" ")));
+        self.add(&lines);
+    }
+
+    fn add(&mut self, lines: &[String]) {
+        self.commands += &(lines.join(" \\\n  ") + "\n");
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.commands.is_empty()
+    }
+
+    pub fn text(&self) -> String {
+        let note = if self.is_secured {
+            "# admin.properties holds the client settings of an administrator.\n"
+        } else {
+            ""
+        };
+        format!("{note}{}", self.commands)
+    }
+}
+
+/// Control characters are spelled out first, since a terminal acts on them even inside quotes.
+fn quoted(text: &str) -> String {
+    shlex::try_quote(&printable(text)).expect("printable text has no zero byte").into_owned()
+}
+
+pub fn parse_principal(text: &str) -> Result<String, &'static str> {
+    if text.contains(':') { Ok(text.into()) } else { Err("a principal has a type, as in User:weirgate") }
+}

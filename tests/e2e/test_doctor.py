@@ -1,0 +1,165 @@
+"""`weirgate doctor`, and the commands that it prints."""
+
+import argparse
+import socket
+import subprocess
+
+import pytest
+
+from support.events import good
+from support.kafka import finish
+from support.processes import HOST, wait_for
+from support.registry_proxy import UNAUTHORIZED
+from support.secured import USER
+
+on_the_secured_broker = pytest.mark.xdist_group("security")
+
+
+def lines(report, label):
+    return [line[8:] for line in report.splitlines() if line.startswith(f"  {label} ")]
+
+
+def commands(script):
+    """Runs the script in a shell where Kafka's tools only write down their arguments."""
+    tools = "".join(f"""alias kafka-{tool}.sh='printf "%s\\0" NEXT {tool}'\n""" for tool in ("topics", "acls"))
+    words = subprocess.run(["sh", "-e"], input=tools + script, capture_output=True, text=True, check=True).stdout
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("tool")
+    for option in ("create", "if-not-exists", "add"):
+        parser.add_argument(f"--{option}", action="store_true")
+    for option in ("bootstrap-server", "command-config", "partitions", "replication-factor", "allow-principal"):
+        parser.add_argument(f"--{option}")
+    for option in ("topic", "group", "transactional-id", "config", "operation"):
+        parser.add_argument(f"--{option}", action="append", default=[])
+    parser.add_argument("--resource-pattern-type", choices=["prefixed"])
+    return [parser.parse_args(command.split("\0")[:-1]) for command in words.split("NEXT\0")[1:]]
+
+
+def apply(script, secured, withhold=lambda resource, name, operation: False):
+    for command in commands(script):
+        if command.tool == "topics":
+            (topic,) = command.topic
+            if topic not in secured.kafka.topics():
+                secured.kafka.create(topic, int(command.partitions), dict(it.split("=") for it in command.config))
+            continue
+        who = {"user": command.allow_principal.removeprefix("User:"), "prefix": bool(command.resource_pattern_type)}
+        operations = [operation.replace("Configs", "_Configs").upper() for operation in command.operation]
+        for resource in ("TOPIC", "GROUP", "TRANSACTIONAL_ID"):
+            for name in getattr(command, resource.lower()):
+                if given := [operation for operation in operations if not withhold(resource, name, operation)]:
+                    secured.allow(resource, name, *given, **who)
+
+
+@pytest.fixture
+def stranger(new_pipeline, secured):
+    """A gate that can log in to the secured broker, and nothing else."""
+    pipeline = new_pipeline(on=secured.kafka)
+    login = {"sasl.mechanism": "PLAIN", "sasl.username": USER, "sasl.password": secured.password}
+    secured.connect(pipeline, "sasl", login)
+    pipeline.config["kafka"]["create_topics"] = False
+    return pipeline
+
+
+def test_a_sound_setup_passes_and_is_left_as_it_is(pipeline):
+    before = pipeline.command("doctor").stdout
+    assert f"{pipeline.clean}: the gate will create it" in lines(before, "ok")
+    assert [topic for topic in pipeline.kafka.topics() if pipeline.name in topic] == [pipeline.input]
+
+    replica = pipeline.start()
+    running = pipeline.command("doctor").stdout
+    assert f"{pipeline.clean}: 2 partitions, 1 replica" in lines(running, "ok")
+    assert before.endswith("0 failures, 0 warnings\n") and running.endswith("0 failures, 0 warnings\n")
+    assert pipeline.judge(*good(3)) == ["clean"] * 3
+    assert "fenced" not in replica.log()
+
+
+def test_every_problem_is_reported_in_one_run(pipeline, proxy):
+    kafka, customers = pipeline.kafka, f"{pipeline.name}.customers"
+    brief, absent = f"{pipeline.name}.brief", f"{pipeline.name}.absent"
+    pipeline.gate["input"] += [brief, absent]
+    pipeline.gate["references"]["customers"] = {"topic": customers}
+    pipeline.config["kafka"]["replication_factor"] = 5
+    kafka.create(customers)
+    kafka.create(brief, 1, {"retention.ms": "3600000", "max.message.bytes": "5000000"})
+    kafka.create(pipeline.clean, 2, {"message.timestamp.type": "LogAppendTime"})
+    kafka.create(pipeline.quarantine, 2, {"cleanup.policy": "compact"})
+    kafka.create(pipeline.own("ids"), 7, {"max.message.bytes": "1000"})
+    with proxy.failing(UNAUTHORIZED):
+        report = pipeline.command("doctor", expect=1).stdout
+
+    expected = [
+        ("FAIL", "the registry", "HTTP 401"),
+        ("FAIL", absent, "does not exist"),
+        ("FAIL", pipeline.clean, "timestamps would be replaced"),
+        ("FAIL", pipeline.quarantine, "compaction"),
+        ("FAIL", pipeline.own("ids"), "7 partitions"),
+        ("FAIL", pipeline.own("ids"), "retention.ms=-1"),
+        ("FAIL", pipeline.own("ids"), "max.message.bytes"),
+        ("FAIL", pipeline.own("books"), "replication factor"),
+        ("warn", brief, "its retention, 1h,"),
+        ("warn", brief, "max_record_size"),
+        ("warn", customers, "retention will delete keys"),
+    ]
+    for label, subject, cause in expected:
+        assert any(line.startswith(subject) and cause in line for line in lines(report, label)), (cause, report)
+
+
+def test_a_bad_contract_fails_and_a_silent_cluster_ends_the_checks(pipeline):
+    pipeline.gate["references"] = {}
+    assert any("customers" in line for line in lines(pipeline.command("doctor", expect=1).stdout, "FAIL"))
+
+    with socket.socket() as not_listening:
+        not_listening.bind((HOST, 0))
+        pipeline.config["kafka"]["brokers"] = f"{HOST}:{not_listening.getsockname()[1]}"
+        assert "Connection refused" in pipeline.command("doctor", expect=2).stderr
+
+
+def test_names_stay_text_in_the_commands(pipeline):
+    group, principal = "billing's $(echo x); `v2`", "User:CN=gate, O=A & B"
+    pipeline.gate["start_from"] = {"group": group}
+    script = pipeline.command("doctor", "--commands", "--principal", principal, expect=None).stdout
+    last = commands(script)[-1]
+    assert (last.group, last.operation, last.allow_principal) == ([group], ["Describe"], principal)
+
+
+@on_the_secured_broker
+def test_the_printed_topics_and_acls_are_enough_to_run(stranger, secured):
+    done = stranger.command("doctor", "--commands", expect=1)
+    assert f"{stranger.input}: not allowed to Read, DescribeConfigs" in lines(done.stderr, "FAIL")
+    assert done.stdout in stranger.command("doctor", expect=1).stdout
+    assert secured.password not in done.stdout + done.stderr
+
+    apply(done.stdout, secured)
+    assert stranger.command("doctor").stdout.endswith("0 failures, 0 warnings\n")
+    replica = stranger.start()
+    first, second = good(2)
+    assert sorted(stranger.judge(first, first, second, b"{")) == ["clean", "clean", "duplicate", "malformed"]
+    wait_for(lambda: all(secured.kafka.start_offsets(stranger.own("handover"))), "the hand-over to be trimmed")
+    stranger.command("quarantine", "list")
+    stranger.command("decisions")
+    assert "authoriz" not in replica.log().lower()
+
+
+@on_the_secured_broker
+def test_each_missing_permission_is_named(stranger, secured):
+    withheld = {
+        ("TOPIC", stranger.clean, "WRITE"),
+        ("TOPIC", stranger.own("ids"), "DELETE"),
+        ("GROUP", stranger.own(""), "READ"),
+        ("TRANSACTIONAL_ID", stranger.own(""), "WRITE"),
+    }
+    apply(stranger.command("doctor", "--commands", expect=1).stdout, secured, lambda *acl: acl in withheld)
+    secured.allow("GROUP", stranger.own("admit"), "DESCRIBE")
+    secured.allow("GROUP", stranger.own("ledger"), "READ")
+    finish(secured.kafka.admin.delete_topics([stranger.own("status")]))
+    wait_for(lambda: stranger.own("status") not in secured.kafka.topics(), "the topic to go")
+    stranger.config["kafka"]["create_topics"] = True
+
+    assert lines(stranger.command("doctor", expect=1).stdout, "FAIL") == [
+        f"{stranger.clean}: not allowed to Write",
+        f"{stranger.own('status')}: not allowed to Create",
+        f"{stranger.own('ids')}: not allowed to Delete",
+        f"group {stranger.own('screen')}: not allowed to Read",
+        f"group {stranger.own('admit')}: not allowed to Read",
+        f"transactional ids {stranger.own('*')}: not allowed to Write",
+    ]
