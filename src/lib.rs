@@ -29,4 +29,7 @@ mod service;
 
 mod cli;
 
+#[doc(hidden)]
+pub mod internals;
+
 pub use cli::main;

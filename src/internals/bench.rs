@@ -1,0 +1,166 @@
+//! The stages' inner loops on the example contract. Each function returns the work to be timed, which
+//! panics if its outcome is not the intended one.
+
+use std::hint::black_box;
+
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{LANE, Sent, rulebook};
+use crate::admit::{Admission, Admit, Claim, Dedupe};
+use crate::decode::{Decoder, FixedSchemas, Format, SchemaKey, Schemas, WriterSchema, frame};
+use crate::model::handover::{self, Item};
+use crate::model::stage::{Stage, Stream, Written};
+use crate::model::{EventId, Facts, Fingerprint, Record, Time, stored};
+use crate::rules::{Inspector, KeySet, Moment, Reference, References};
+
+pub const AVRO_SCHEMA: &str = include_str!("../../config/usage-event.avsc");
+const CONTRACT: &str = include_str!("../../config/usage-events.odcs.yaml");
+const CUSTOMERS: &str = include_str!("../../config/customers.csv");
+
+/// The bytes before a framed value's body.
+pub const FRAME_BYTES: usize = 5;
+const NOW: Time = Time(1_773_144_000_000);
+const IDS_PER_TRANSACTION: usize = 20_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Avro,
+    Json,
+    JsonSchema,
+}
+
+/// Valid events, of about 105 bytes as Avro and 240 as JSON.
+pub fn events(encoding: Encoding, count: usize) -> Vec<Vec<u8>> {
+    let rng = &mut fastrand::Rng::with_seed(1);
+    let customers: Vec<_> = CUSTOMERS.lines().skip(1).filter_map(|line| line.split(',').next()).collect();
+    let schema = apache_avro::Schema::parse_str(AVRO_SCHEMA).expect("the example is valid");
+    let writer = apache_avro::writer::datum::GenericDatumWriter::builder(&schema)
+        .build()
+        .expect("it has no references");
+    let event = |_| {
+        let time = Time(NOW.0 - rng.i64(0..60_000));
+        let event = json!({
+            "event_id": Uuid::from_u128(rng.u128(..)).to_string(),
+            "customer_id": rng.choice(&customers),
+            "occurred_at": if encoding == Encoding::Avro { json!(time.0 * 1000) } else { json!(time) },
+            "usage_units": rng.u32(..20_000),
+            "unit": "token",
+            "model": rng.choice(["m-large", "m-small", "m-mini"]),
+            "is_test": false,
+            "region": "eu-west-1",
+            "tags": {"tier": "pro", "route": "chat"},
+        });
+        match encoding {
+            Encoding::Avro => {
+                let value =
+                    apache_avro::types::Value::try_from(event).and_then(|value| value.resolve(&schema));
+                let body =
+                    value.and_then(|value| writer.write_value_to_vec(value)).expect("it fits the schema");
+                [&[0, 0, 0, 0, 1], &body[..]].concat()
+            }
+            Encoding::Json => event.to_string().into(),
+            Encoding::JsonSchema => format!("\0\0\0\0\x02{event}").into(),
+        }
+    };
+    (0..count).map(event).collect()
+}
+
+fn schemas() -> FixedSchemas {
+    let text = json!({"type": "string"});
+    let json = json!({
+        "type": "object",
+        "required": ["event_id", "occurred_at", "usage_units", "unit"],
+        "properties": {"event_id": text, "occurred_at": text, "usage_units": {"type": "integer"}, "unit": text},
+    });
+    let mut schemas = FixedSchemas::default();
+    schemas.insert(SchemaKey::Id(1), WriterSchema::avro(AVRO_SCHEMA, &[]).expect("the example is valid"));
+    schemas.insert(SchemaKey::Id(2), WriterSchema::json(&json.to_string(), &[]).expect("it is valid"));
+    schemas
+}
+
+/// Framing, the schema's lookup and the walk over the body.
+pub fn decode() -> impl FnMut(&[u8]) {
+    let mut decoder = Decoder::new(rulebook(CONTRACT).expect("the example is valid").versions().newest());
+    let mut schemas = schemas();
+    move |value| {
+        let record = Record::of(value);
+        let frame = frame(Format::Auto, value, record.headers).expect("the event is framed");
+        let schema = frame.schema.map(|key| schemas.get(key, NOW).expect("the schema is known"));
+        black_box(decoder.decode(&record, frame.body, schema).expect("the event is well formed"));
+    }
+}
+
+/// [`decode`], then every rule, the reference, the identity and the fingerprint.
+pub fn judge() -> impl FnMut(&[u8]) {
+    let rulebook = rulebook(CONTRACT).expect("the example is valid");
+    let keys =
+        KeySet::from_csv(CUSTOMERS.as_bytes(), &rulebook.references()[0]).expect("the example is valid");
+    let (mut references, mut schemas) = (References::default(), schemas());
+    references.set("customers", Reference::complete(keys));
+    let mut inspector = Inspector::new(rulebook, Format::Auto);
+    move |value| {
+        let inspection = inspector.inspect(
+            &Record::of(value),
+            Moment { now: NOW, arrival: NOW },
+            &mut schemas,
+            &references,
+        );
+        assert!(black_box(inspection).is_ok_and(|inspection| inspection.violations.is_empty()));
+    }
+}
+
+fn id(number: usize) -> EventId {
+    EventId::of(&number.to_le_bytes())
+}
+
+fn admit_all(dedupe: &mut Dedupe, ids: usize, expected: Admission) {
+    for number in 0..ids {
+        assert_eq!(dedupe.admit(Claim::new(id(number), Fingerprint(1), Some(NOW)), Time::MIN, NOW), expected);
+        if number % IDS_PER_TRANSACTION == 0 {
+            dedupe.commit();
+        }
+    }
+}
+
+/// Fills an empty shard with `ids`, so the table's growth is included.
+pub fn admit_new(ids: usize) -> impl FnMut() {
+    move || admit_all(&mut Dedupe::default(), ids, Admission::New { awaited: false })
+}
+
+/// Offers again each of the `ids` that a shard remembers.
+pub fn admit_repeats(ids: usize) -> impl FnMut() {
+    let mut dedupe = Dedupe::default();
+    admit_all(&mut dedupe, ids, Admission::New { awaited: false });
+    move || admit_all(&mut dedupe, ids, Admission::Duplicate)
+}
+
+/// A new owner loads a shard's log of `ids`, once it is fetched.
+pub fn restore(ids: usize) -> impl FnMut() {
+    let rulebook = rulebook(CONTRACT).expect("the example is valid");
+    let owner = move || {
+        let mut admit = Admit::new(rulebook.versions().newest(), 1, usize::MAX);
+        admit.assign(LANE);
+        admit
+    };
+    let (mut writer, mut log) = (owner(), Sent::default());
+    for (offset, first) in (0..).zip((0..ids).step_by(IDS_PER_TRANSACTION)) {
+        let mut pack = handover::empty_pack();
+        for number in first..ids.min(first + IDS_PER_TRANSACTION) {
+            let facts = Facts { id: Some(id(number)), fingerprint: Fingerprint(1), ..Facts::NONE };
+            stored::append(&Item::Warm(facts), &mut pack);
+        }
+        writer.accept(LANE, offset, &Record::of(&pack), NOW, &mut log).expect("memory is not limited");
+        writer.seal(&Written::new(), NOW, &mut log);
+        writer.committed(&Written::from([((Stream::Ids, 0), offset..offset + 1)]), &mut Vec::new());
+    }
+    log.0.retain(|(stream, _)| *stream == Stream::Ids);
+    move || {
+        let mut successor = owner();
+        for (offset, (_, value)) in (0..).zip(&log.0) {
+            let record = Record { timestamp: NOW, ..Record::of(value) };
+            successor.restore(LANE, offset, &record).expect("the log is sound");
+        }
+        assert_eq!(successor.memory().ids, ids);
+    }
+}

@@ -1,0 +1,172 @@
+//! One function for each fuzz target. Whatever the input, none may panic, hang or use much memory.
+
+use std::sync::{Arc, LazyLock};
+
+use super::{LANE, Sent, rulebook};
+use crate::admit::Admit;
+use crate::decode::{self, Decoder, FixedSchemas, Format, SchemaKey, Schemas, WriterSchema};
+use crate::ledger::{Ledger, Party, Report};
+use crate::model::notices::Notices;
+use crate::model::stage::{Stage, Written};
+use crate::model::{Code, Decision, HeaderBuffer, Record, Time};
+use crate::rules::{Inspector, Moment, References, Rulebook};
+
+/// Divides an input into several parts.
+pub const SEPARATOR: &[u8; 4] = b"\n--\n";
+
+const NOW: Time = Time(1_773_144_000_000);
+const CONTRACT: &str = include_str!("every-kind.yaml");
+const AVRO_SCHEMA: &str = include_str!("every-kind.avsc");
+const JSON_SCHEMA: &str =
+    r##"{"required": ["id"], "properties": {"any": {"$ref": "#"}, "units": {"multipleOf": 0.5}}}"##;
+
+static PLAIN: LazyLock<Arc<Rulebook>> = LazyLock::new(|| rulebook(CONTRACT).expect("it is valid"));
+static CLOUD_EVENTS: LazyLock<Arc<Rulebook>> = LazyLock::new(|| {
+    rulebook(&CONTRACT.replace("envelope: plain", "envelope: cloudevents")).expect("it is valid")
+});
+
+fn parts(mut input: &[u8]) -> Vec<&[u8]> {
+    let mut parts = Vec::new();
+    while let Some(at) = input.windows(SEPARATOR.len()).position(|window| window == SEPARATOR) {
+        parts.push(&input[..at]);
+        input = &input[at + SEPARATOR.len()..];
+    }
+    parts.push(input);
+    parts
+}
+
+/// A whole record, through framing, decoding, rules and display. The parts are its value, its key, and
+/// the names and values of its headers.
+pub fn framing(input: &[u8]) {
+    thread_local!(static SCHEMAS: std::cell::RefCell<FixedSchemas> = {
+        let mut schemas = FixedSchemas::default();
+        schemas.insert(SchemaKey::Id(1), WriterSchema::avro(AVRO_SCHEMA, &[]).expect("it is valid"));
+        schemas.insert(SchemaKey::Id(2), WriterSchema::json(JSON_SCHEMA, &[]).expect("it is valid"));
+        schemas.into()
+    });
+    let (parts, mut headers) = (parts(input), HeaderBuffer::default());
+    parts.get(2..).unwrap_or_default().chunks(2).for_each(|pair| headers.push(pair[0], pair.get(1).copied()));
+    let record = Record { key: parts.get(1).copied(), headers: headers.headers(), ..Record::of(parts[0]) };
+    SCHEMAS.with_borrow_mut(|schemas| {
+        judge(&PLAIN, &record, schemas);
+        judge(&CLOUD_EVENTS, &record, schemas);
+        let key = decode::frame(Format::Auto, parts[0], record.headers).ok().and_then(|frame| frame.schema);
+        let schema = key.and_then(|key| schemas.get(key, NOW).ok());
+        decode::render(&record, Format::Auto, schema, &[CLOUD_EVENTS.versions().newest()]);
+    });
+}
+
+fn judge(rulebook: &Arc<Rulebook>, record: &Record<'_>, schemas: &mut FixedSchemas) {
+    let moment = Moment { now: NOW, arrival: NOW };
+    let mut inspector = Inspector::new(rulebook.clone(), Format::Auto);
+    let outcome = inspector.inspect(record, moment, schemas, &References::default());
+    assert!(outcome.is_ok() || !rulebook.references().is_empty(), "bad data is a verdict, never a hold");
+}
+
+/// The parts are a body and, optionally, its schema. Keeping a value and skipping it must agree.
+pub fn avro(input: &[u8]) {
+    static USUAL: LazyLock<WriterSchema> =
+        LazyLock::new(|| WriterSchema::avro(AVRO_SCHEMA, &[]).expect("it is valid"));
+    let parts = parts(input);
+    let given = parts.get(1).and_then(|text| WriterSchema::avro(str::from_utf8(text).ok()?, &[]).ok());
+    let (body, schema) = (parts[0], given.as_ref().unwrap_or(&USUAL));
+    let is_sound = schema.datum_length(body).map(|length| length == body.len());
+    match (decoded(body, Some(schema)), is_sound) {
+        (Outcome::PastLimit, _) => {}
+        (outcome, is_sound) => assert_eq!(outcome == Outcome::Sound, is_sound == Ok(true)),
+    }
+}
+
+/// We accept what `serde_json` does, apart from repeated keys and each one's limits.
+pub fn json(input: &[u8]) {
+    match (decoded(input, None), serde_json::from_slice::<serde_json::Value>(input)) {
+        (Outcome::PastLimit, _) | (Outcome::RepeatedKey, Ok(_)) => {}
+        (_, Err(error)) if error.to_string().starts_with("number out of range") => {}
+        (ours, theirs) => assert_eq!(ours == Outcome::Sound, theirs.is_ok(), "{theirs:?}"),
+    }
+}
+
+#[derive(PartialEq, Eq)]
+enum Outcome {
+    /// Though perhaps no object.
+    Sound,
+    RepeatedKey,
+    PastLimit,
+    Damaged,
+}
+
+fn decoded(body: &[u8], schema: Option<&WriterSchema>) -> Outcome {
+    match Decoder::new(PLAIN.versions().newest()).decode(&Record::of(body), body, schema) {
+        Ok(_) => Outcome::Sound,
+        Err(violation) if violation.code == Code::TooLarge => Outcome::PastLimit,
+        Err(violation) if violation.message.contains("not an object or record") => Outcome::Sound,
+        Err(violation) if violation.message.contains("given twice") => Outcome::RepeatedKey,
+        Err(_) => Outcome::Damaged,
+    }
+}
+
+/// The parts are records of the gate's own topics. Each goes to every reader, and the stages then work
+/// with whatever they have taken.
+pub fn stored(input: &[u8]) {
+    let records: Vec<_> =
+        parts(input).into_iter().map(|value| Record { timestamp: NOW, ..Record::of(value) }).collect();
+    let (contract, mut notices) = (PLAIN.versions().newest(), Notices::default());
+    for record in &records {
+        let value = record.value.unwrap_or_default();
+        let _ = (notices.read(record), Report::decode(value));
+        if let Ok(decision) = serde_json::from_slice::<Decision>(value) {
+            notices.obey(&decision.action);
+        }
+    }
+    drive(Admit::new(contract, 1, usize::MAX), &records);
+    drive(Ledger::new(contract.terms.clone(), Party::default()), &records);
+}
+
+fn drive(mut stage: impl Stage, records: &[Record<'_>]) {
+    let (mut sent, written) = (Sent::default(), Written::new());
+    stage.assign(LANE);
+    for (offset, record) in (0..).zip(records) {
+        let _ = stage.restore(LANE, offset, record);
+    }
+    let start = stage.restored(LANE).unwrap_or_default().clamp(0, i64::MAX / 2);
+    for (offset, record) in (start..).zip(records) {
+        let _ = stage.accept(LANE, offset, record, NOW, &mut sent);
+    }
+    stage.tick(NOW, &mut sent);
+    stage.flush(&mut sent);
+    stage.seal(&written, NOW, &mut sent);
+    stage.committed(&written, &mut Vec::new());
+}
+
+/// The parts are a contract, and values to judge by it if it loads.
+pub fn contract(input: &[u8]) {
+    let parts = parts(input);
+    if let Some(rulebook) = str::from_utf8(parts[0]).ok().and_then(rulebook) {
+        parts[1..]
+            .iter()
+            .for_each(|value| judge(&rulebook, &Record::of(value), &mut FixedSchemas::default()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The seeds include each input that once crashed a target.
+    #[test]
+    fn every_target_takes_its_seeds() {
+        let targets = [
+            ("framing", framing as fn(&[u8])),
+            ("avro", avro),
+            ("json", json),
+            ("stored", stored),
+            ("contract", contract),
+        ];
+        for (name, target) in targets {
+            let seeds =
+                std::fs::read_dir(format!("{}/fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+            let taken = seeds.map(|seed| target(&std::fs::read(seed.unwrap().path()).unwrap())).count();
+            assert!(taken > 0, "{name} has no seeds");
+        }
+    }
+}
