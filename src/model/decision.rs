@@ -29,3 +29,27 @@ pub enum Action {
     /// The feed that these records stopped goes on, and no rule stops it again before `quiet_until`.
     Resume { trips: Vec<Source>, quiet_until: Time },
 }
+
+impl std::fmt::Display for Action {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let records = |sources: &[Source]| match sources {
+            [only] => only.to_string(),
+            _ => format!("{} records", sources.len()),
+        };
+        match self {
+            Action::Dismiss { sources } => write!(f, "dismiss {}", records(sources)),
+            Action::Replay { sources, corrected: false } => write!(f, "replay {}", records(sources)),
+            Action::Replay { sources, corrected: true } => write!(f, "correct {}", records(sources)),
+            Action::Release { start, approver } => {
+                write!(f, "release the period from {start}, approved by {approver}")
+            }
+            Action::AcceptGap { lost, resume_at } => {
+                write!(f, "accept the gap at {lost}, and go on at {resume_at}")
+            }
+            Action::AdvanceHorizon { to } => write!(f, "advance the horizon to {to}"),
+            Action::Resume { trips, quiet_until } => {
+                write!(f, "resume after {}, with no stop before {quiet_until}", records(trips))
+            }
+        }
+    }
+}

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stage::{Outbox, Stream};
 use super::stored::{self, Unreadable};
-use super::{Action, Record, Source, Time};
+use super::{Action, Decision, Record, Source, Time};
 
 /// The board's key for the ledger's report, which is not a [`Notice`].
 pub const REPORT_KEY: &[u8] = b"report";
@@ -68,6 +68,15 @@ pub enum ShardBy {
     Key,
 }
 
+impl ShardBy {
+    pub fn name(self) -> &'static str {
+        match self {
+            ShardBy::Id => "id",
+            ShardBy::Key => "key",
+        }
+    }
+}
+
 /// A start in the middle of a live topic.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Adoption {
@@ -101,7 +110,7 @@ pub struct Notices {
     resumed: BTreeSet<Source>,
     /// No rule stops the feed before this.
     pub quiet_until: Time,
-    accepted_gaps: BTreeSet<(Source, i64)>,
+    accepted_gaps: BTreeMap<(Source, i64), Time>,
     /// No shard's horizon is earlier.
     pub least_horizon: Time,
 }
@@ -115,7 +124,7 @@ impl Default for Notices {
             trips: BTreeMap::new(),
             resumed: BTreeSet::new(),
             quiet_until: Time::MIN,
-            accepted_gaps: BTreeSet::new(),
+            accepted_gaps: BTreeMap::new(),
             least_horizon: Time::MIN,
         }
     }
@@ -150,10 +159,10 @@ impl Notices {
     }
 
     /// Takes an entry of the decision log. The ledger deals with those that are left out here.
-    pub fn obey(&mut self, action: &Action) {
-        match action {
+    pub fn obey(&mut self, decision: &Decision) {
+        match &decision.action {
             Action::AcceptGap { lost, resume_at } => {
-                self.accepted_gaps.insert((lost.clone(), *resume_at));
+                self.accepted_gaps.insert((lost.clone(), *resume_at), decision.time);
             }
             Action::AdvanceHorizon { to } => self.least_horizon = self.least_horizon.max(*to),
             Action::Resume { trips, quiet_until } => {
@@ -174,8 +183,9 @@ impl Notices {
     }
 
     /// Retention may have gone further since the decision, which covers that too.
-    pub fn accepts_gap(&self, lost: &Source, earliest: i64) -> bool {
-        self.accepted_gaps.iter().any(|(source, resume_at)| source == lost && *resume_at <= earliest)
+    pub fn gap_accepted_at(&self, lost: &Source, earliest: i64) -> Option<Time> {
+        let covering = self.accepted_gaps.range((lost.clone(), i64::MIN)..=(lost.clone(), earliest));
+        covering.map(|(_, time)| *time).max()
     }
 
     pub fn start_of(&self, topic: &str, partition: i32) -> Option<&Start> {

@@ -1,0 +1,29 @@
+//! The screen's stored state: one record for each input partition, in the positions topic.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::notices::Trip;
+use crate::model::stage::{Outbox, Stream};
+use crate::model::{Record, Time, stored};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    /// The next offset, or `None` for the partition's first.
+    pub offset: Option<i64>,
+    pub last_mark: Time,
+    /// The last time that a record of this partition stopped the feed.
+    pub trip: Option<Trip>,
+}
+
+impl Position {
+    pub const START: Position = Position { offset: None, last_mark: Time::MIN, trip: None };
+
+    pub fn key(topic: &str, partition: i32) -> String {
+        format!("{topic}:{partition}")
+    }
+
+    pub(super) fn store(&self, key: &str, out: &mut impl Outbox) {
+        let value = stored::encode(self);
+        out.send(Stream::Positions, Some(0), &Record { key: Some(key.as_bytes()), ..Record::of(&value) });
+    }
+}
