@@ -34,6 +34,16 @@ pub enum Effect {
     Waived,
 }
 
+impl Effect {
+    pub fn name(self) -> &'static str {
+        match self {
+            Effect::Quarantine => "quarantine",
+            Effect::Warn => "warn",
+            Effect::Waived => "waived",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Counts {
     /// In the order of [`Verdict::ALL`].
@@ -44,11 +54,21 @@ pub struct Counts {
     /// Clean records by the first of [`AGE_BOUNDS`] that holds their age, and then the rest.
     pub ages: [u64; AGE_BOUNDS.len() + 1],
     pub age_sum: Duration,
-    /// The first violation that quarantined a record.
-    pub example: Option<Violation>,
+    /// For each rule, the message of a violation that quarantined a record.
+    pub examples: BTreeMap<Arc<str>, String>,
 }
 
 impl Counts {
+    pub fn merge(&mut self, later: Counts) {
+        self.records.iter_mut().zip(later.records).for_each(|(sum, more)| *sum += more);
+        self.measure.iter_mut().zip(later.measure).for_each(|(sum, more)| *sum += more);
+        self.ages.iter_mut().zip(later.ages).for_each(|(sum, more)| *sum += more);
+        self.age_sum = self.age_sum.saturating_add(later.age_sum);
+        later.violations.into_iter().for_each(|(key, more)| *self.violations.entry(key).or_default() += more);
+        later.versions.into_iter().for_each(|(key, more)| *self.versions.entry(key).or_default() += more);
+        self.examples.extend(later.examples);
+    }
+
     pub(super) fn record(&mut self, verdict: Verdict, measure: Option<Amount>) {
         self.records[verdict as usize] += 1;
         // A counter cannot fall. The ledger's books have the exact, signed sums.
@@ -57,8 +77,8 @@ impl Counts {
 
     pub(super) fn violation(&mut self, violation: &Violation, effect: Effect) {
         *self.violations.entry((violation.rule.clone(), violation.code, effect)).or_default() += 1;
-        if effect == Effect::Quarantine && self.example.is_none() {
-            self.example = Some(violation.clone());
+        if effect == Effect::Quarantine {
+            self.examples.entry(violation.rule.clone()).or_insert_with(|| violation.message.clone());
         }
     }
 

@@ -30,6 +30,18 @@ pub struct Memory {
     pub newest_clean_event: Option<Time>,
 }
 
+impl Memory {
+    /// That of two workers together.
+    pub fn and(self, other: Memory) -> Memory {
+        Memory {
+            ids: self.ids + other.ids,
+            bytes: self.bytes + other.bytes,
+            horizon: self.horizon.into_iter().chain(other.horizon).min(),
+            newest_clean_event: self.newest_clean_event.max(other.newest_clean_event),
+        }
+    }
+}
+
 struct Owned {
     shard: Shard,
     is_restored: bool,

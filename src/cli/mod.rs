@@ -1,6 +1,12 @@
 //! The command line: one file per command.
 
+mod decide;
+mod decisions;
+mod demo;
 mod doctor;
+mod overrides;
+mod run;
+mod target;
 
 use std::process::ExitCode;
 
@@ -17,6 +23,15 @@ struct Cli {
 enum Command {
     /// Check the brokers, registry, permissions and topics, and print the topics and ACLs that are lacking
     Doctor(doctor::Arguments),
+    /// Enforce contracts on Kafka topics
+    Run(run::Args),
+    /// Watch the gate work on a simulated broker, with no set-up
+    Demo(demo::Args),
+    /// End a hold that only an operator can
+    #[command(subcommand)]
+    Override(overrides::Override),
+    /// Print the log of operators' decisions
+    Decisions(decisions::Args),
 }
 
 /// How a command that did its job ends. One that could not returns an error, which exits with 2.
@@ -42,5 +57,9 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command) -> anyhow::Result<Finding> {
     match command {
         Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Run(args) => run::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::Override(command) => overrides::run(command),
+        Command::Decisions(args) => decisions::run(args),
     }
 }

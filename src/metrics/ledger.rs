@@ -1,15 +1,13 @@
 //! The metrics of the ledger's report. They are the same on every replica: take their `max`, not
 //! their `sum`.
 
-use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
-
+use super::families::Families;
 use crate::ledger::Report;
 use crate::ledger::report::{Periods, Slo, SloState};
 use crate::model::Time;
 
 /// The label values come from the contract and the gate, never from a record.
-pub fn families(gate: &str, report: &Report, now: Time) -> Vec<MetricFamily> {
-    let mut families = Families { gate, all: Vec::new() };
+pub(super) fn add_report(families: &mut Families, report: &Report, now: Time) {
     let age = |time: Time| now.since(time).as_secs_f64();
     let unresolved = &report.unresolved;
     let gauges = [
@@ -38,15 +36,9 @@ pub fn families(gate: &str, report: &Report, now: Time) -> Vec<MetricFamily> {
     families.add("untracked_records_total", help, &[], Some(unresolved.untracked as f64));
     report.slos.iter().for_each(|slo| families.add_slo(slo));
     report.periods.iter().for_each(|periods| families.add_periods(periods, now));
-    families.all
 }
 
-struct Families<'a> {
-    gate: &'a str,
-    all: Vec<MetricFamily>,
-}
-
-impl Families<'_> {
+impl Families {
     fn add_slo(&mut self, slo: &Slo) {
         let labels = [("kind", slo.kind.as_str()), ("slo", &slo.name)];
         let series = [
@@ -86,39 +78,6 @@ impl Families<'_> {
             end,
         );
     }
-
-    /// A name that ends in `_total` is a counter's.
-    fn add(&mut self, name: &str, help: &str, labels: &[(&str, &str)], value: Option<f64>) {
-        let Some(value) = value else { return };
-        let pairs = [("gate", self.gate)].into_iter().chain(labels.iter().copied()).map(|(name, value)| {
-            let mut pair = LabelPair::default();
-            pair.set_name(name.into());
-            pair.set_value(value.into());
-            pair
-        });
-        let mut metric = Metric::from_label(pairs.collect());
-        let kind = if name.ends_with("_total") {
-            let mut counter = Counter::default();
-            counter.set_value(value);
-            metric.set_counter(counter);
-            MetricType::COUNTER
-        } else {
-            let mut gauge = Gauge::default();
-            gauge.set_value(value);
-            metric.set_gauge(gauge);
-            MetricType::GAUGE
-        };
-        let name = format!("weirgate_{name}");
-        if let Some(family) = self.all.iter_mut().find(|family| family.name() == name) {
-            return family.mut_metric().push(metric);
-        }
-        let mut family = MetricFamily::default();
-        family.set_name(name);
-        family.set_help(help.into());
-        family.set_field_type(kind);
-        family.set_metric(vec![metric]);
-        self.all.push(family);
-    }
 }
 
 #[cfg(test)]
@@ -135,8 +94,9 @@ mod tests {
             periods: Some(Periods { withheld_count: 2, ..Periods::default() }),
             ..Report::default()
         };
-        let families = families("usage", &report, Time(10_000));
-        let text = prometheus::TextEncoder::new().encode_to_string(&families).unwrap();
+        let mut families = Families::default();
+        add_report(families.of_gate("usage"), &report, Time(10_000));
+        let text = families.into_text();
         for line in [
             r#"weirgate_ledger_lag_seconds{gate="usage"} 3"#,
             r#"weirgate_slo_value{gate="usage",kind="drift",slo="a\"}\n"} 0.5"#,

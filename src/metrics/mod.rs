@@ -1,3 +1,24 @@
 //! What Prometheus scrapes.
 
-pub mod ledger;
+mod families;
+mod gate;
+mod ledger;
+mod view;
+
+use self::families::Families;
+pub use self::view::{GateView, Holding, StageView};
+use crate::model::Time;
+
+/// Prometheus's text format.
+pub fn render(gates: &[GateView], now: Time) -> String {
+    let mut families = Families::default();
+    for view in gates {
+        gate::add_gate(families.of_gate(&view.name), view, now);
+        if let Some(report) = &view.report {
+            ledger::add_report(&mut families, report, now);
+        }
+    }
+    #[cfg(target_os = "linux")]
+    families.add_collected(&prometheus::process_collector::ProcessCollector::for_self());
+    families.into_text()
+}

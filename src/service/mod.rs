@@ -1,1 +1,114 @@
-//! Wires the stages to Kafka, the registry and HTTP.
+//! Wires gates together, serves HTTP, and shuts down.
+
+mod adoption;
+mod board;
+mod charter;
+mod contracts;
+mod files;
+mod gate;
+mod holds;
+mod http;
+mod latest;
+mod logging;
+mod references;
+mod start;
+mod threads;
+mod topics;
+mod watcher;
+mod workers;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use self::board::read_notices;
+pub use self::contracts::load_rulebook;
+use self::gate::Gate;
+use self::http::Site;
+pub use self::logging::start_logging;
+pub use self::start::Broker;
+use self::start::{Prepared, Start};
+use self::threads::Threads;
+pub use self::workers::party_of;
+use crate::kafka::{Cluster, Connection};
+use crate::metrics::GateView;
+use crate::registry::SchemaCache;
+use crate::settings::Settings;
+
+/// Well within the 30 s that Kubernetes allows by default.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(10);
+
+pub struct Service {
+    site: Site,
+    address: SocketAddr,
+    threads: Threads,
+}
+
+impl Service {
+    /// Fails for whatever is wrong with the files, all at once. It does not wait for Kafka.
+    pub fn start(settings: &Settings, broker: Broker) -> anyhow::Result<Service> {
+        let (prepared, connection, schemas) = start::all_or_refusal(
+            settings.gates.iter().map(Prepared::new).collect(),
+            Connection::new(&settings.kafka),
+            SchemaCache::start(settings.registry.as_ref()).map_err(anyhow::Error::from),
+        )?;
+        let gates: Vec<Arc<Gate>> = prepared.iter().map(|prepared| prepared.gate.clone()).collect();
+        let (site, threads) = (Site { gates, watchdog: settings.watchdog }, Threads::default());
+        let address = serve(settings.listen, site.clone(), threads.clone())?;
+        let host = || format!("{}-{address}", gethostname::gethostname().to_string_lossy());
+        let instance = settings.instance.clone().unwrap_or_else(host);
+        let cluster = Cluster::new(&connection)?;
+        tracing::info!(%address, instance, version = env!("CARGO_PKG_VERSION"), "starting");
+        for prepared in prepared {
+            let _span = tracing::error_span!("gate", gate = prepared.gate.settings.name).entered();
+            let start = Start {
+                cluster: cluster.clone(),
+                schemas: schemas.clone(),
+                instance: instance.clone(),
+                broker,
+            };
+            threads.spawn("start", move |threads| start.run(prepared, threads))?;
+        }
+        Ok(Service { site, address, threads })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn views(&self) -> Vec<GateView> {
+        self.site.views()
+    }
+
+    /// Returns whether it still runs, and early once a signal or a failure stops it.
+    pub fn runs_after(&self, pause: Duration) -> bool {
+        self.threads.pause(pause)
+    }
+
+    /// Commits what is in flight and leaves the groups. Returns the failure that stopped it, if one did.
+    pub fn finish(self) -> anyhow::Result<()> {
+        self.threads.finish(SHUTDOWN_DEADLINE)
+    }
+}
+
+/// Answers HTTP and signals on a thread that lasts as long as the process.
+fn serve(listen: SocketAddr, site: Site, threads: Threads) -> anyhow::Result<SocketAddr> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let listener = runtime.block_on(tokio::net::TcpListener::bind(listen));
+    let listener = listener.with_context(|| format!("admin.listen: {listen} cannot be used"))?;
+    let address = listener.local_addr()?;
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, threads) = (runtime.block_on(async { signal(kind) })?, threads.clone());
+        runtime.spawn(async move {
+            signals.recv().await;
+            tracing::info!("stopping on a signal");
+            threads.stop();
+        });
+    }
+    let server = axum::serve(listener, http::router(site));
+    std::thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(server.into_future()))?;
+    Ok(address)
+}

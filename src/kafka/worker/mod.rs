@@ -14,7 +14,7 @@ use self::track::{Intake, Track};
 use super::cluster::Cluster;
 use super::member::{Change, Member};
 use super::reader::{Event, Pace, Reader};
-use super::writer::{BATCH_BYTES, Failure, Writer};
+use super::writer::{Failure, Writer};
 use crate::model::stage::{Lane, Lanes, Stage, Trim};
 use crate::model::{HeaderBuffer, Hold, HoldReason, Time};
 use crate::settings::GateSettings;
@@ -43,8 +43,11 @@ pub struct Job {
 pub struct Status {
     /// It has a place in its group, if perhaps no partition.
     pub is_member: bool,
-    /// The owned lanes, each with the offset below which all is committed, once that is known.
-    pub lanes: Vec<(Lane, Option<i64>)>,
+    pub owned: usize,
+    /// Of the owned lanes.
+    pub restoring: usize,
+    /// The offset below which all is committed, for each lane where that is known.
+    pub positions: Vec<(Lane, i64)>,
     pub holds: Vec<Hold>,
     pub restores: u64,
     pub commits: u64,
@@ -62,9 +65,7 @@ pub trait Host<S: Stage> {
     fn committed(&mut self, counts: S::Counts, trims: Vec<Trim>);
 
     /// The largest batch that all of the stage's outputs take.
-    fn batch_bytes(&self) -> usize {
-        BATCH_BYTES
-    }
+    fn batch_bytes(&self) -> usize;
 }
 
 pub struct Worker<S, H> {
@@ -112,6 +113,7 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
     /// Works until the host says to stop, commits what it has, and leaves the group.
     pub fn run(mut self) -> anyhow::Result<()> {
         let name = format!("{}.{}", self.job.stage, self.job.worker);
+        self.host.between(&mut self.stage, Status::default());
         while self.host.beat() {
             let batch_bytes = self.host.batch_bytes();
             let mut writer = Writer::new(self.cluster.connection(), &self.gate, &name, batch_bytes)?;
@@ -155,12 +157,14 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
                 Change::Rejoined => self.restore_all(),
             }
         }
-        let tracked = self.tracks.iter().map(|(lane, track)| (lane, track.position));
+        let restoring = self.restorer.lanes().count();
         let lane_holds = self.tracks.values().filter_map(Track::hold).cloned();
         let setback = self.setback.as_ref().map(|(hold, _)| hold.clone());
         let status = Status {
             is_member: self.member.generation().is_some(),
-            lanes: tracked.chain(self.restorer.lanes().map(|lane| (lane, None))).collect(),
+            owned: self.tracks.values().count() + restoring,
+            restoring,
+            positions: self.tracks.iter().filter_map(|(lane, track)| Some((lane, track.position?))).collect(),
             holds: setback.into_iter().chain(self.restorer.hold()).chain(lane_holds).collect(),
             ..self.status
         };

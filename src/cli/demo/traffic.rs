@@ -1,0 +1,103 @@
+//! Made-up metering events, with each kind of fault among them.
+
+use apache_avro::types::Value as Avro;
+use apache_avro::writer::datum::GenericDatumWriter;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::model::Time;
+
+const CUSTOMERS: u32 = 50;
+/// One record in this many has a fault, and the kinds take turns.
+const FAULT_EVERY: u64 = 40;
+const HOUR_MS: i64 = 3_600_000;
+
+#[derive(Clone, Serialize)]
+struct Event {
+    event_id: String,
+    customer_id: Option<String>,
+    occurred_at: Time,
+    usage_units: i64,
+    unit: &'static str,
+    model: Option<&'static str>,
+    is_test: bool,
+}
+
+pub struct Traffic {
+    schema: apache_avro::Schema,
+    schema_id: u32,
+    random: fastrand::Rng,
+    made: u64,
+    last_good: Option<Event>,
+}
+
+impl Traffic {
+    pub fn new(schema: &str, schema_id: u32) -> anyhow::Result<Traffic> {
+        let (schema, random) = (apache_avro::Schema::parse_str(schema)?, fastrand::Rng::with_seed(1));
+        Ok(Traffic { schema, schema_id, random, made: 0, last_good: None })
+    }
+
+    /// The value of the next record.
+    pub fn next(&mut self, now: Time) -> anyhow::Result<Vec<u8>> {
+        self.made += 1;
+        let event = Event {
+            event_id: format!("req-{:08}", self.made),
+            customer_id: Some(format!("C{:03}", self.random.u32(1..=CUSTOMERS))),
+            occurred_at: Time(now.0 - self.random.i64(0..2000)),
+            usage_units: self.random.i64(20..100) * self.random.i64(5..60),
+            unit: "token",
+            model: self.random.choice(["small", "medium", "large"]),
+            is_test: false,
+        };
+        if self.made.is_multiple_of(FAULT_EVERY) {
+            return self.faulty(event, self.made / FAULT_EVERY);
+        }
+        self.last_good = Some(event.clone());
+        if self.random.u8(..4) == 0 { Ok(serde_json::to_vec(&event)?) } else { self.avro(&event) }
+    }
+
+    fn faulty(&self, event: Event, turn: u64) -> anyhow::Result<Vec<u8>> {
+        let earlier = self.last_good.clone().unwrap_or_else(|| event.clone());
+        let as_json = |field: &str, value| {
+            let mut json = json!(event);
+            json[field] = value;
+            Ok(json.to_string().into_bytes())
+        };
+        let shifted = |hours: i64| Time(event.occurred_at.0 + hours * HOUR_MS);
+        match turn % 17 {
+            0 => self.avro(&Event { customer_id: None, ..event }),
+            1 => self.avro(&Event { usage_units: -event.usage_units, ..event }),
+            2 => self.avro(&Event { unit: "kilotoken", ..event }),
+            3 => self.avro(&Event { customer_id: Some("C999".into()), ..event }),
+            4 => self.avro(&Event { is_test: true, ..event }),
+            5 => self.avro(&Event { occurred_at: shifted(2), ..event }),
+            6 => self.avro(&Event { occurred_at: shifted(-72), ..event }),
+            7 => self.avro(&Event { usage_units: earlier.usage_units + 1, ..earlier }),
+            8 => self.avro(&Event { usage_units: 20_000_000, ..event }),
+            9 => self.avro(&Event { event_id: event.event_id.repeat(8), ..event }),
+            10 => as_json("usage_units", json!("many")),
+            11 => as_json("occurred_at", json!(event.occurred_at.to_string().replace('Z', ""))),
+            12 => Ok(self.avro(&event)?[..12].to_vec()),
+            13 => Ok([&[0, 0, 0, 0, 99], &self.avro(&event)?[5..]].concat()),
+            _ => self.avro(&earlier),
+        }
+    }
+
+    fn avro(&self, event: &Event) -> anyhow::Result<Vec<u8>> {
+        let fields = [
+            ("event_id", event.event_id.as_str().into()),
+            ("customer_id", event.customer_id.as_deref().into()),
+            ("occurred_at", Avro::TimestampMicros(event.occurred_at.0 * 1000)),
+            ("usage_units", event.usage_units.into()),
+            ("unit", event.unit.into()),
+            ("model", event.model.into()),
+            ("is_test", event.is_test.into()),
+            ("region", "eu-west-1".into()),
+            ("tags", Avro::Map(Default::default())),
+        ];
+        let record = Avro::Record(fields.map(|(name, value)| (name.to_owned(), value)).into());
+        let mut value = [&[0][..], &self.schema_id.to_be_bytes()].concat();
+        GenericDatumWriter::builder(&self.schema).build()?.write_value(&mut value, record)?;
+        Ok(value)
+    }
+}

@@ -1,0 +1,34 @@
+//! `weirgate run`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Finding;
+use crate::contract::Problems;
+use crate::service::{Broker, Service, start_logging};
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The deployment's configuration
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Finding> {
+    let settings = super::target::load_settings(&args.config)?;
+    start_logging(settings.log_format, &settings.log_level);
+    match serve(&settings) {
+        Err(error) if error.is::<Problems>() => {
+            eprintln!("{error}");
+            Ok(Finding::AtFault)
+        }
+        outcome => outcome.map(|()| Finding::Fine),
+    }
+}
+
+fn serve(settings: &Settings) -> anyhow::Result<()> {
+    let service = Service::start(settings, Broker::Real)?;
+    while service.runs_after(Duration::from_secs(3600)) {}
+    service.finish()
+}

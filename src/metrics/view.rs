@@ -1,0 +1,47 @@
+//! One gate at one moment, as this replica sees it. Metrics and the status page are made from this.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::admit::{Counts, Memory};
+use crate::contract::Versions;
+use crate::ledger::Report;
+use crate::model::{Hold, Time};
+
+pub struct GateView {
+    pub name: String,
+    /// It has joined its groups and restored its state, at least once.
+    pub is_ready: bool,
+    pub versions: Versions,
+    /// Why a changed contract file is not in force.
+    pub contract_problem: Option<String>,
+    /// All that this replica has committed since it started.
+    pub counts: Counts,
+    pub holds: Vec<Holding>,
+    pub stages: Vec<StageView>,
+    pub memory: Memory,
+    pub dedupe_budget: usize,
+    /// The loaded references, each with its number of keys.
+    pub references: Vec<(String, usize)>,
+    /// The same on every replica.
+    pub report: Option<Arc<Report>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Holding {
+    #[serde(flatten)]
+    pub hold: Hold,
+    pub since: Time,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct StageView {
+    pub stage: &'static str,
+    pub partitions: usize,
+    /// In Kafka records. One of the hand-over holds many of the input.
+    pub lag: i64,
+    pub restores: u64,
+    pub commits: u64,
+    pub aborts: u64,
+}

@@ -1,0 +1,139 @@
+//! What the threads of one gate share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::holds::Holds;
+use super::latest::Latest;
+use crate::admit::{Counts, Memory, OutputLimits};
+use crate::kafka::Status;
+use crate::ledger::Report;
+use crate::metrics::{GateView, StageView};
+use crate::model::notices::Notices;
+use crate::rules::{References, Rulebook};
+use crate::screen::Observation;
+use crate::settings::GateSettings;
+
+pub const STAGES: [&str; 3] = ["screen", "admit", "ledger"];
+
+/// Offsets by topic and partition.
+pub type Offsets = BTreeMap<(String, i32), i64>;
+
+pub struct Gate {
+    pub settings: GateSettings,
+    pub rulebook: Latest<Rulebook>,
+    pub contract_problem: Mutex<Option<String>>,
+    /// Empty, without a charter, until the board and the decisions are read to their ends.
+    pub notices: Latest<Notices>,
+    pub report: Mutex<Option<Arc<Report>>>,
+    pub observation: Latest<Observation>,
+    /// Of every partition that a stage reads.
+    pub ends: Latest<Offsets>,
+    pub references: Mutex<References>,
+    pub reference_keys: Mutex<BTreeMap<String, usize>>,
+    pub limits: Latest<OutputLimits>,
+    pub holds: Holds,
+    pub counts: Mutex<Counts>,
+    /// What can be deleted, and is not yet.
+    pub trims: Mutex<Offsets>,
+    /// Empty until all are started.
+    pub workers: Mutex<Vec<Arc<WorkerState>>>,
+    was_ready: AtomicBool,
+}
+
+pub struct WorkerState {
+    pub stage: &'static str,
+    pub topics: Vec<String>,
+    pub status: Mutex<Status>,
+    pub memory: Mutex<Memory>,
+    started: Instant,
+    /// In milliseconds since `started`.
+    last_beat: AtomicU64,
+}
+
+impl WorkerState {
+    pub fn new(stage: &'static str, topics: Vec<String>) -> WorkerState {
+        let (status, memory) = Default::default();
+        WorkerState { stage, topics, status, memory, started: Instant::now(), last_beat: AtomicU64::new(0) }
+    }
+
+    pub fn beat(&self) {
+        self.last_beat.store(self.started.elapsed().as_millis() as u64, Ordering::Relaxed);
+    }
+
+    fn silence(&self) -> Duration {
+        self.started.elapsed().saturating_sub(Duration::from_millis(self.last_beat.load(Ordering::Relaxed)))
+    }
+}
+
+impl Gate {
+    pub fn new(settings: GateSettings, rulebook: Rulebook) -> Gate {
+        Gate {
+            settings,
+            rulebook: Latest::new(rulebook),
+            contract_problem: Mutex::default(),
+            notices: Latest::default(),
+            report: Mutex::default(),
+            observation: Latest::default(),
+            ends: Latest::default(),
+            references: Mutex::default(),
+            reference_keys: Mutex::default(),
+            limits: Latest::new(OutputLimits::NONE),
+            holds: Holds::default(),
+            counts: Mutex::default(),
+            trims: Mutex::default(),
+            workers: Mutex::default(),
+            was_ready: AtomicBool::new(false),
+        }
+    }
+
+    /// A stage that has been inside one call for longer than `limit`.
+    pub fn stuck_stage(&self, limit: Duration) -> Option<&'static str> {
+        self.workers.lock().iter().find(|worker| worker.silence() > limit).map(|worker| worker.stage)
+    }
+
+    /// It stays so through later outages: a sidecar that is not ready takes its producer out of service.
+    pub fn is_ready(&self) -> bool {
+        let workers = self.workers.lock();
+        let is_working = |status: &Status| status.is_member && status.restoring == 0;
+        let is_ready = !workers.is_empty() && workers.iter().all(|worker| is_working(&worker.status.lock()));
+        self.was_ready.fetch_or(is_ready, Ordering::Relaxed) || is_ready
+    }
+
+    pub fn view(&self) -> GateView {
+        let workers = self.workers.lock().clone();
+        GateView {
+            name: self.settings.name.clone(),
+            is_ready: self.is_ready(),
+            versions: self.rulebook.get().versions().clone(),
+            contract_problem: self.contract_problem.lock().clone(),
+            counts: self.counts.lock().clone(),
+            holds: self.holds.all(),
+            stages: STAGES.map(|stage| self.stage_view(stage, &workers)).into(),
+            memory: workers.iter().map(|worker| *worker.memory.lock()).fold(Memory::default(), Memory::and),
+            dedupe_budget: self.settings.dedupe_memory,
+            references: self.reference_keys.lock().clone().into_iter().collect(),
+            report: self.report.lock().clone(),
+        }
+    }
+
+    fn stage_view(&self, stage: &'static str, workers: &[Arc<WorkerState>]) -> StageView {
+        let (mut view, ends) = (StageView { stage, ..StageView::default() }, self.ends.get());
+        for worker in workers.iter().filter(|worker| worker.stage == stage) {
+            let status = worker.status.lock();
+            for (lane, position) in &status.positions {
+                let end = ends.get(&(worker.topics[lane.topic].clone(), lane.partition));
+                view.lag += end.map_or(0, |end| (end - position).max(0));
+            }
+            view.partitions += status.owned;
+            view.restores += status.restores;
+            view.commits += status.commits;
+            view.aborts += status.aborts;
+        }
+        view
+    }
+}

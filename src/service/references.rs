@@ -1,0 +1,175 @@
+//! Keeps a reference's keys up to date, from a file or a compacted topic.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, anyhow};
+
+use super::files::Changes;
+use super::gate::Gate;
+use super::threads::Threads;
+use crate::kafka::{Cluster, Tail};
+use crate::model::{HoldReason, Record, Time};
+use crate::registry::SchemaCache;
+use crate::rules::{KeyError, KeySet, KeyShape, Reference};
+use crate::settings::{ReferenceSettings, ReferenceSource};
+
+/// A key that is truly unknown is held for this much longer than its grace.
+const INTERVAL: Duration = Duration::from_millis(400);
+/// Each publication copies the parts of the set that have changed.
+const PUBLISH_INTERVAL: Duration = Duration::from_millis(100);
+
+pub struct Source {
+    settings: ReferenceSettings,
+    changes: Changes,
+    /// What a file gave, and for which columns.
+    loaded: Option<(KeyShape, KeySet)>,
+}
+
+impl Source {
+    /// Reads a file at once, so that a bad one is refused at the start.
+    pub fn open(gate: &Gate, settings: &ReferenceSettings) -> anyhow::Result<Source> {
+        let file = match &settings.source {
+            ReferenceSource::File(file) => Some(file.clone()),
+            ReferenceSource::Topic(_) => None,
+        };
+        let changes = Changes::new(file.iter().cloned().collect());
+        let mut source = Source { settings: settings.clone(), changes, loaded: None };
+        if let (Some(file), Some(shape)) = (file, source.shape(gate)) {
+            source.loaded = Some((shape.clone(), read_file(&file, &shape)?));
+        }
+        Ok(source)
+    }
+
+    pub fn follow(mut self, gate: &Gate, cluster: &Cluster, mut schemas: SchemaCache, threads: &Threads) {
+        loop {
+            // A reference that the contract does not read may be there for its next version.
+            if let Some(shape) = self.shape(gate) {
+                let outcome = match self.settings.source.clone() {
+                    ReferenceSource::File(file) => self.follow_file(file, &shape, gate, threads),
+                    ReferenceSource::Topic(topic) => {
+                        self.follow_topic(topic, &shape, gate, cluster, &mut schemas, threads)
+                    }
+                };
+                self.settle(gate, outcome);
+            }
+            if !threads.pause(Duration::from_secs(1)) {
+                return;
+            }
+        }
+    }
+
+    fn shape(&self, gate: &Gate) -> Option<KeyShape> {
+        gate.rulebook.get().references().iter().find(|shape| *shape.name == self.settings.name).cloned()
+    }
+
+    fn settle(&self, gate: &Gate, outcome: anyhow::Result<()>) {
+        gate.holds.settle(&format!("reference.{}", self.settings.name), HoldReason::Reference, outcome);
+    }
+
+    fn publish(&self, gate: &Gate, keys: &KeySet, complete_to: Time) {
+        let ReferenceSettings { name, grace, .. } = &self.settings;
+        gate.references.lock().set(name, Reference { keys: keys.clone(), grace: *grace, complete_to });
+        gate.reference_keys.lock().insert(name.clone(), keys.len());
+    }
+
+    /// While the file cannot be read, the keys that it had still pass, and records with others wait.
+    fn follow_file(
+        &mut self,
+        file: PathBuf,
+        shape: &KeyShape,
+        gate: &Gate,
+        threads: &Threads,
+    ) -> anyhow::Result<()> {
+        while self.shape(gate).as_ref() == Some(shape) {
+            let now = Time::now();
+            if self.changes.has_settled_anew()
+                || self.loaded.as_ref().is_some_and(|(loaded, _)| loaded != shape)
+            {
+                self.loaded = None;
+            }
+            if self.changes.is_steady() {
+                if self.loaded.is_none() {
+                    self.loaded = Some((shape.clone(), read_file(&file, shape)?));
+                    tracing::info!(reference = self.settings.name, "the changed file is in force");
+                }
+                self.loaded.iter().for_each(|(_, keys)| self.publish(gate, keys, now));
+                self.settle(gate, Ok(()));
+            }
+            if !threads.pause(INTERVAL) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_topic(
+        &self,
+        topic: String,
+        shape: &KeyShape,
+        gate: &Gate,
+        cluster: &Cluster,
+        schemas: &mut SchemaCache,
+        threads: &Threads,
+    ) -> anyhow::Result<()> {
+        let (mut tail, mut keys, mut unreadable) =
+            (Tail::new(cluster, vec![topic.clone()])?, KeySet::default(), 0u64);
+        let (mut probe_at, mut publish_at) = (Instant::now(), Instant::now());
+        while self.shape(gate).as_ref() == Some(shape) {
+            if Instant::now() >= probe_at {
+                self.settle(gate, tail.probe());
+                probe_at = Instant::now() + INTERVAL;
+            }
+            tail.read(PUBLISH_INTERVAL, |_, record| {
+                if let Err(cause) = self.apply(record, &mut keys, shape, schemas, gate, threads) {
+                    unreadable += 1;
+                    if unreadable.is_power_of_two() {
+                        tracing::warn!(
+                            topic,
+                            cause,
+                            so_far = unreadable,
+                            "a record of a reference is skipped"
+                        );
+                    }
+                }
+            })?;
+            // A record may have been left out because of the stop.
+            if !threads.go_on() {
+                break;
+            }
+            if let Some(complete_to) = tail.complete_to().filter(|_| Instant::now() >= publish_at) {
+                self.publish(gate, &keys, complete_to);
+                publish_at = Instant::now() + PUBLISH_INTERVAL;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the key's schema, if it has one.
+    fn apply(
+        &self,
+        record: &Record<'_>,
+        keys: &mut KeySet,
+        shape: &KeyShape,
+        schemas: &mut SchemaCache,
+        gate: &Gate,
+        threads: &Threads,
+    ) -> Result<(), String> {
+        let seen = Time::now();
+        loop {
+            match keys.apply(shape, record, seen, schemas) {
+                Err(KeyError::Hold(hold)) if threads.pause(Duration::from_millis(20)) => {
+                    self.settle(gate, Err(anyhow!(hold.detail)));
+                }
+                Err(KeyError::Unreadable(cause)) => return Err(cause),
+                Ok(()) | Err(KeyError::Hold(_)) => return Ok(()),
+            }
+        }
+    }
+}
+
+fn read_file(file: &Path, shape: &KeyShape) -> anyhow::Result<KeySet> {
+    let keys = std::fs::read(file).map_err(anyhow::Error::from);
+    keys.and_then(|bytes| KeySet::from_csv(&bytes, shape).map_err(anyhow::Error::msg))
+        .with_context(|| format!("the reference {} in {}", shape.name, file.display()))
+}
