@@ -115,7 +115,7 @@ pub fn stored(input: &[u8]) {
         let value = record.value.unwrap_or_default();
         let _ = (notices.read(record), Report::decode(value));
         if let Ok(decision) = serde_json::from_slice::<Decision>(value) {
-            notices.obey(&decision.action);
+            notices.obey(&decision);
         }
     }
     drive(Admit::new(contract, 1, usize::MAX), &records);
