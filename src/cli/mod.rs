@@ -3,9 +3,13 @@
 mod decide;
 mod decisions;
 mod demo;
+mod diff;
 mod doctor;
+mod lint;
+mod output;
 mod overrides;
 mod run;
+mod schema_source;
 mod target;
 
 use std::process::ExitCode;
@@ -21,6 +25,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find a contract's faults, and list what a gate would not enforce
+    Lint(lint::Args),
+    /// Class the changes between two versions of a contract
+    Diff(diff::Args),
     /// Check the brokers, registry, permissions and topics, and print the topics and ACLs that are lacking
     Doctor(doctor::Arguments),
     /// Enforce contracts on Kafka topics
@@ -56,6 +64,8 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> anyhow::Result<Finding> {
     match command {
+        Command::Lint(args) => lint::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Run(args) => run::run(args),
         Command::Demo(args) => demo::run(args),

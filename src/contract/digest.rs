@@ -51,7 +51,7 @@ fn rule(rule: &Rule) -> Value {
     json!([check(&rule.check), rule.response.name(), breaker])
 }
 
-fn check(check: &Check) -> Value {
+pub fn check(check: &Check) -> Value {
     match check {
         Check::Required => json!(["required"]),
         Check::Minimum { limit, exclusive } => json!(["minimum", limit.canonical(), exclusive]),

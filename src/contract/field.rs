@@ -192,6 +192,13 @@ impl Field {
         }
     }
 
+    pub(super) fn find(&self, path: &str) -> Option<&Field> {
+        match path.strip_prefix(&*self.path)? {
+            "" => Some(self),
+            _ => self.children().into_iter().find_map(|child| child.find(path)),
+        }
+    }
+
     pub(super) fn collect<'a>(&'a self, all: &mut Vec<&'a Field>) {
         all.push(self);
         self.children().into_iter().for_each(|child| child.collect(all));

@@ -1,20 +1,26 @@
 //! ODCS in, one compiled model out.
 
 mod calendar;
+pub mod diff;
 mod digest;
 mod field;
 mod model;
 mod odcs;
+pub mod outline;
 mod problem;
 mod rule;
 pub mod terms;
+#[cfg(test)]
+mod testing;
 mod versions;
+mod wording;
 
 pub use calendar::Calendar;
 pub use field::{Field, Kind, Origin, TimeUnit};
 pub use model::{Contract, Envelope, Measure, NotEnforced, Reference, Waiver, WriterSchema};
-pub use odcs::{Document, LoadError, Reading, from_text, load};
+pub use odcs::{Document, LoadError, Reading, from_text, load, read_text};
 pub use problem::{Place, Problem, Problems, Severity, nearest, printable};
 pub use rule::{Check, Literal, Response, Rule, TextFormat, Zone};
 pub use terms::Terms;
 pub use versions::Versions;
+pub use wording::percent;

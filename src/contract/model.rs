@@ -112,6 +112,8 @@ pub struct NotEnforced {
     /// What the configuration's `acknowledge` list calls it.
     pub name: String,
     pub reason: String,
+    /// Changes when the rule is rewritten.
+    pub content: u64,
     pub place: Place,
 }
 
@@ -129,7 +131,7 @@ impl Contract {
     }
 
     pub fn field(&self, path: &str) -> Option<&Field> {
-        self.all_fields().into_iter().find(|field| &*field.path == path)
+        self.fields.iter().find_map(|field| field.find(path))
     }
 
     /// The rules of all fields, then those of the record. Their names are unique.
@@ -140,7 +142,7 @@ impl Contract {
     /// An error for each rule that is not enforced and that `acknowledged` does not name.
     pub fn unacknowledged(&self, acknowledged: &[String]) -> Problems {
         let mut problems = Problems::default();
-        for NotEnforced { name, reason, place } in &self.not_enforced {
+        for NotEnforced { name, reason, place, .. } in &self.not_enforced {
             if !acknowledged.contains(name) {
                 let advice = format!("to run without it, add {name:?} to the gate's `acknowledge` list");
                 problems.error(place, format!("{reason}; {advice}"));

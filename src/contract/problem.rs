@@ -43,6 +43,12 @@ impl Place {
 }
 
 impl Problem {
+    /// The message and the suggestion, safe to print.
+    pub fn advice(&self) -> String {
+        let suggestion = self.suggestion.iter().map(|meant| format!("; did you mean `{meant}`?"));
+        printable(&[self.message.clone()].into_iter().chain(suggestion).collect::<String>())
+    }
+
     /// Suggests the word of `known` that `typed` was probably meant to be.
     pub fn suggest<'a>(&mut self, typed: &str, known: impl IntoIterator<Item = &'a str>) {
         self.suggestion = nearest(typed, known).map(str::to_owned);
@@ -79,6 +85,10 @@ impl Problems {
 
     pub fn extend(&mut self, other: Problems) {
         self.0.extend(other.0);
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -123,10 +133,7 @@ impl fmt::Display for Place {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let severity = if self.severity == Severity::Error { "error" } else { "warning" };
-        write!(f, "{}: {severity}: {}", self.place, printable(&self.message))?;
-        if let Some(suggestion) = &self.suggestion {
-            write!(f, "; did you mean `{}`?", printable(suggestion))?;
-        }
+        write!(f, "{}: {severity}: {}", self.place, self.advice())?;
         if self.place.path.is_empty() { Ok(()) } else { write!(f, " (at {})", printable(&self.place.path)) }
     }
 }

@@ -177,6 +177,11 @@ impl Literal {
 }
 
 impl Response {
+    /// Whether consumers never see a record that breaks the rule.
+    pub(super) fn blocks(self) -> bool {
+        self != Response::Warn
+    }
+
     /// Higher for a response that does more about a violation.
     pub(super) fn strictness(self) -> u8 {
         match self {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Contract, Origin, Place, Problems};
 
 /// At least one contract, oldest first. They share dedupe state and books, so they agree on the
-/// identity, the event-time field, the measure's unit and the period terms.
+/// identity, the event-time field, the measure's unit and, once they have one, how the period is cut.
 #[derive(Clone, Debug)]
 pub struct Versions(Vec<Arc<Contract>>);
 
@@ -90,14 +90,18 @@ impl Contract {
     }
 }
 
-fn differences(a: &Contract, b: &Contract) -> impl Iterator<Item = &'static str> {
+/// What keeps one gate from going on from `a` to `b`.
+pub(super) fn differences(a: &Contract, b: &Contract) -> impl Iterator<Item = &'static str> + use<> {
+    let books = |contract: &Contract| {
+        contract.terms.period.clone().map(|period| (period.length, period.timezone, period.per))
+    };
     let unit = |contract: &Contract| contract.measure.as_ref().map(|measure| measure.unit.clone());
     [
         ("the contract's id", a.id != b.id),
         ("the identity", a.identity_signature() != b.identity_signature()),
         ("the event-time field", a.event_time_signature() != b.event_time_signature()),
         ("the measure's unit", unit(a) != unit(b)),
-        ("the billing period", a.terms.period != b.terms.period),
+        ("the billing period", books(a).is_some() && books(a) != books(b)),
     ]
     .into_iter()
     .filter_map(|(what, differs)| differs.then_some(what))

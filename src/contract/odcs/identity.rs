@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::object::{SCALAR, is_repeated};
 use super::reader::{Reader, join};
-use super::yaml::Node;
+use super::yaml::{Node, Value};
 use crate::contract::terms::Objective;
 use crate::contract::{Check, Contract, Envelope, Field, Place, Response};
 
@@ -72,16 +72,19 @@ impl Reader<'_> {
                 self.objectives.push((objective, place))
             }
             _ if follows => {}
-            _ if identity.is_empty() => self.cannot_enforce(
-                name,
-                &place,
-                "repeats are looked for only by the identity, and there is none",
-            ),
-            _ => self.cannot_enforce(
-                name,
-                &place,
-                format!("repeats are looked for only by the identity ({})", identity.join(", ")),
-            ),
+            _ => {
+                let which = if identity.is_empty() {
+                    "there is none".to_owned()
+                } else {
+                    format!("that is {}", identity.join(", "))
+                };
+                let claimed = Node { value: Value::Plain(fields.join(", ").into()), place };
+                self.cannot_enforce(
+                    name,
+                    &claimed,
+                    format!("repeats are looked for only by the identity, and {which}"),
+                );
+            }
         }
     }
 

@@ -96,7 +96,8 @@ impl Document {
     }
 }
 
-fn read_text(path: &Path) -> Result<String, LoadError> {
+/// The text of a file of limited size.
+pub fn read_text(path: &Path) -> Result<String, LoadError> {
     let file = path.display().to_string();
     let mut bytes = Vec::new();
     File::open(path)

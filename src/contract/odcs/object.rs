@@ -99,6 +99,15 @@ impl Reader<'_> {
         let grace = self.optional(node, "grace", parse_duration).unwrap_or_default();
         let timezone = self.optional(node, "timezone", zone_name).unwrap_or("UTC".into());
         let per = node.get("per").and_then(|per| self.field_at(per, contract, SCALAR));
+        if let Some(field) = per.as_ref().and_then(|per| contract.field(per)).filter(|field| field.sensitive)
+        {
+            let message = format!(
+                "`{}` is sensitive, and a period's status shows the values of `per`; to allow that, set \
+                 `sensitive: false` in the property's `weirgate` property",
+                field.path
+            );
+            self.error(node, message);
+        }
         let control_totals = match node.text_at("controlTotals").map(literal::boolean) {
             Some(Ok(wanted)) => wanted.then(Vec::new),
             _ => node.get("controlTotals").map(|_| self.names_at(node, "controlTotals")),
@@ -127,7 +136,7 @@ impl Reader<'_> {
         };
         let Some(field) = find_field(contract, &name) else {
             let known = contract.all_fields().into_iter().map(|field| &*field.path);
-            self.error(node, format!("`{}` has no property `{name}`", contract.object)).suggest(&name, known);
+            self.unknown(node, format!("`{}` has no property `{name}`", contract.object), &name, known);
             return None;
         };
         let fault = match field {

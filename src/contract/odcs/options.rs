@@ -79,12 +79,13 @@ impl Reader<'_> {
         match TextFormat::NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(&name)) {
             Some((_, format)) => self.keyword_rule(draft, "format", Check::Format(*format), node),
             None if name == "password" => draft.field.sensitive = true,
-            None if name == "binary" => {}
+            // ODCS has no type for bytes, and this is the nearest that it comes.
+            None if name == "binary" => draft.field.kind = Kind::Any,
             None => {
                 let meant = nearest(&name, TextFormat::NAMED.map(|(known, _)| known));
                 let hint = meant.map(|meant| format!(" (did you mean `{meant}`?)")).unwrap_or_default();
                 let reason = format!("the string format `{name}` is not known{hint}");
-                self.cannot_enforce(join(&draft.field.path, "format"), &node.place, reason);
+                self.cannot_enforce(join(&draft.field.path, "format"), node, reason);
             }
         }
     }
@@ -187,7 +188,7 @@ impl Reader<'_> {
         let options = &self.section(property, OPTIONS, &keys);
         let path = draft.field.path.clone();
         if self.flag(options, "normalized") {
-            self.cannot_enforce(join(&path, "normalized"), &options.place, "a vector's norm is not computed");
+            self.cannot_enforce(join(&path, "normalized"), options, "a vector's norm is not computed");
         }
         let elements = [
             ("bfloat16", "f32"),
@@ -203,7 +204,7 @@ impl Reader<'_> {
             draft.field.kind = Kind::Any;
             return self.cannot_enforce(
                 join(&path, "dimensions"),
-                &options.place,
+                options,
                 "ODCS does not say how a binary vector is packed",
             );
         }

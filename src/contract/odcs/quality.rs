@@ -102,7 +102,7 @@ impl Reader<'_> {
                     if names.is_empty() {
                         self.cannot_enforce(
                             rule.name,
-                            &node.place,
+                            node,
                             "whole records are not compared; name the key in `arguments.properties`",
                         );
                     } else if fields.len() == names.len() {
@@ -148,7 +148,7 @@ impl Reader<'_> {
             }
         };
         let name = self.name_for(node, path, keyword);
-        self.cannot_enforce(name, &node.place, reason);
+        self.cannot_enforce(name, node, reason);
         None
     }
 
@@ -271,7 +271,7 @@ impl Reader<'_> {
         if is_repeated(&field.path) {
             return self.cannot_enforce(
                 rule.name,
-                &rule.node.place,
+                rule.node,
                 "shares are not measured inside an array or a map",
             );
         }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::identity::Uniqueness;
 use super::keys::Keys;
-use super::yaml::{Node, Value};
+use super::yaml::{Entry, Node, Value};
 use crate::contract::terms::Objective;
 use crate::contract::{Check, NotEnforced, Place, Problem, Problems, Reference, Response, Rule, nearest};
 
 /// For lists of objects, rules and waivers. Properties and values have their own limits.
 pub const MAX_LIST_LENGTH: usize = 1000;
+const MAX_SUGGESTIONS: usize = 50;
 /// The name of our custom property.
 const EXTENSION: &str = "weirgate";
 
@@ -42,6 +43,19 @@ impl<'a> Reader<'a> {
 
     pub fn error(&mut self, node: &Node, message: impl Into<String>) -> &mut Problem {
         self.problems.error(&node.place, message)
+    }
+
+    /// Reports that `typed` is none of `known`. There can be thousands of both, so only the first
+    /// problems get a suggestion.
+    pub fn unknown<'k>(
+        &mut self,
+        node: &Node,
+        message: String,
+        typed: &str,
+        known: impl Iterator<Item = &'k str>,
+    ) {
+        let is_early = self.problems.len() < MAX_SUGGESTIONS;
+        self.error(node, message).suggest(typed, known.take_while(|_| is_early));
     }
 
     /// Reads a scalar with `parse`.
@@ -115,6 +129,15 @@ impl<'a> Reader<'a> {
             self.error(node, format!("`{key}` must be a list, each entry starting with `- `"));
         }
         parent.items_at(key)
+    }
+
+    /// The entries of a mapping whose keys the user chooses.
+    pub fn entries<'n>(&mut self, node: &'n Node) -> &'n [Entry] {
+        if node.entries().len() > MAX_LIST_LENGTH {
+            self.error(node, format!("this has more than {MAX_LIST_LENGTH} entries"));
+            return &[];
+        }
+        node.entries()
     }
 
     /// A list, or one value that stands for a list of one.
@@ -200,9 +223,9 @@ impl<'a> Reader<'a> {
         Rule { name: self.unique_name(name).into(), check, response, description: None, place: place.clone() }
     }
 
-    pub fn cannot_enforce(&mut self, name: String, place: &Place, reason: impl Into<String>) {
-        let name = self.unique_name(name);
-        self.not_enforced.push(NotEnforced { name, reason: reason.into(), place: place.clone() });
+    pub fn cannot_enforce(&mut self, name: String, node: &Node, reason: impl Into<String>) {
+        let (name, place) = (self.unique_name(name), node.place.clone());
+        self.not_enforced.push(NotEnforced { name, reason: reason.into(), content: node.content(), place });
     }
 }
 

@@ -33,7 +33,7 @@ impl Reader<'_> {
                 let name = self.name_for(node, &path, "relationship");
                 self.cannot_enforce(
                     name,
-                    &node.place,
+                    node,
                     "only a single value can be looked up; for an array, put this on its `items`",
                 );
                 continue;
@@ -145,7 +145,7 @@ impl Reader<'_> {
             let Some(found) = find(current, "properties", step) else {
                 let known =
                     current.items_at("properties").iter().filter_map(|property| property.text_at("name"));
-                self.error(node, format!("`{object}` has no property `{step}`")).suggest(step, known);
+                self.unknown(node, format!("`{object}` has no property `{step}`"), step, known);
                 return None;
             };
             names.push(found.text_at("name").unwrap_or(step));

@@ -44,7 +44,7 @@ impl Reader<'_> {
         if !matches!(responses.value, Value::Map(_) | Value::Null) {
             self.error(responses, "`responses` must map the names of rules to responses");
         }
-        for entry in responses.entries() {
+        for entry in self.entries(responses) {
             let Some(response) = self.response(&entry.node) else { continue };
             if self.known_rule(&entry.key, &entry.node, response == Response::Warn, contract) {
                 let set = |rules: &mut [Rule]| {
@@ -63,11 +63,9 @@ impl Reader<'_> {
     fn known_rule(&mut self, name: &str, node: &Node, pass: bool, contract: &Contract) -> bool {
         if !contract.all_rules().any(|rule| &*rule.name == name) {
             let known = contract.all_rules().map(|rule| &*rule.name);
-            self.error(
-                node,
-                format!("there is no per-record rule `{name}`; `weirgate lint --rules` lists them"),
-            )
-            .suggest(name, known);
+            let message =
+                format!("there is no per-record rule `{name}` (`weirgate lint --rules` lists them)");
+            self.unknown(node, message, name, known);
             return false;
         }
         let demands = |field: &&Field| {
@@ -129,7 +127,7 @@ impl Reader<'_> {
             );
         }
         let mut conditions = Vec::new();
-        for entry in scope.entries() {
+        for entry in self.entries(scope) {
             let Some(path) = self.field_named(&entry.key, &entry.node, contract, SCALAR) else { continue };
             let nodes = self.one_or_more(scope, &entry.key);
             if nodes.is_empty() || nodes.iter().any(Node::is_null) {

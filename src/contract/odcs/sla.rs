@@ -53,7 +53,7 @@ impl Reader<'_> {
             };
             match outcome {
                 Some(Ok(objective)) => self.objectives.push((objective, node.place.clone())),
-                Some(Err(reason)) => self.cannot_enforce(name, &node.place, reason),
+                Some(Err(reason)) => self.cannot_enforce(name, node, reason),
                 None => {}
             }
         }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::contract::{Place, Problems};
 
@@ -65,6 +66,21 @@ impl Node {
 
     pub fn items_at(&self, key: &str) -> &[Node] {
         self.get(key).map_or(&[], Node::items)
+    }
+
+    /// A hash of what is written here, whatever its layout and the order of its keys.
+    pub fn content(&self) -> u64 {
+        let hash = |text: &str, seed| xxh3_64_with_seed(text.as_bytes(), seed);
+        match &self.value {
+            Value::Null => 0,
+            Value::Plain(text) | Value::Quoted(text) => {
+                text.split_whitespace().fold(1, |seed, word| hash(word, seed))
+            }
+            Value::List(items) => items.iter().fold(2, |seed, item| hash("-", seed ^ item.content())),
+            Value::Map(entries) => {
+                entries.iter().fold(3, |sum, entry| sum.wrapping_add(hash(&entry.key, entry.node.content())))
+            }
+        }
     }
 
     pub fn is_null(&self) -> bool {

@@ -1,0 +1,194 @@
+//! `weirgate lint`: all that is wrong or doubtful in a contract, and all that a gate would not enforce.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Finding;
+use super::output::{counted, print};
+use super::schema_source::{Schema, SchemaSource};
+use crate::contract::{
+    Contract, Document, LoadError, Place, Problems, Reading, Severity, percent, printable,
+};
+use crate::model::{Time, format_duration};
+use crate::rules::Rulebook;
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("source")))]
+pub struct Args {
+    /// An ODCS file.
+    contract: PathBuf,
+    /// The schema object to check, if not the first.
+    #[arg(long, value_name = "NAME")]
+    object: Option<String>,
+    /// Also lists every rule and objective, by the names that waivers and metrics use.
+    #[arg(long)]
+    rules: bool,
+    /// Exits with 1 on a warning too.
+    #[arg(long)]
+    deny_warnings: bool,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    #[command(flatten, next_help_heading = "A producer's schema to check against the contract")]
+    schema: SchemaSource,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+struct Report {
+    /// `None` if it has errors of its own.
+    contract: Option<Contract>,
+    other_objects: Vec<String>,
+    problems: Problems,
+}
+
+pub fn run(args: &Args) -> Result<Finding> {
+    let report = match Document::read(&args.contract) {
+        Ok(document) => examine(&document, args.object.as_deref(), args.schema.read()?),
+        Err(LoadError::Invalid(problems)) => Report { contract: None, other_objects: Vec::new(), problems },
+        Err(unreadable) => return Err(unreadable.into()),
+    };
+    let passes = !report.problems.has_errors() && (report.problems.is_empty() || !args.deny_warnings);
+    print(&match args.format {
+        Format::Text => report.text(args.rules)?,
+        Format::Json => format!("{:#}\n", report.json(passes)),
+    })?;
+    Ok(if passes { Finding::Fine } else { Finding::AtFault })
+}
+
+fn examine(document: &Document, object: Option<&str>, schema: Option<Schema>) -> Report {
+    let Reading { contract, mut problems } = document.compile(object);
+    problems.extend(Rulebook::problems_of(&contract));
+    let others = document.objects().into_iter().filter(|name| *name != contract.object);
+    let other_objects = others.map(str::to_owned).collect();
+    if problems.has_errors() {
+        return Report { contract: None, other_objects, problems };
+    }
+    note_what_has_ended(&contract, Time::now(), &mut problems);
+    if let Some(schema) = schema {
+        problems.extend(schema.outline.held_against(&contract, &schema.label));
+    }
+    Report { contract: Some(contract), other_objects, problems }
+}
+
+fn note_what_has_ended(contract: &Contract, now: Time, problems: &mut Problems) {
+    for waiver in contract.waivers.iter().filter(|waiver| waiver.expires <= now) {
+        problems.warning(&waiver.place, format!("the waiver `{}` expired at {}", waiver.id, waiver.expires));
+    }
+    if let Some(end) = contract.end_of_life.filter(|end| *end <= now) {
+        let message = format!("this version's life ended at {end}, so a gate quarantines all its records");
+        problems.warning(&Place::whole_file(&contract.file), message);
+    }
+}
+
+impl Report {
+    fn text(&self, list_rules: bool) -> Result<String> {
+        let (problems, mut text) = (self.problems.sorted(), String::new());
+        problems.iter().try_for_each(|problem| writeln!(text, "{problem}"))?;
+        if let Some(contract) = &self.contract {
+            text += if problems.is_empty() { "" } else { "\n" };
+            let lines = self
+                .summary(contract)
+                .into_iter()
+                .chain(list_rules.then(|| listing(contract)).into_iter().flatten());
+            lines
+                .chain(not_enforced(contract))
+                .try_for_each(|line| writeln!(text, "{}", printable(&line)))?;
+        }
+        let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
+        writeln!(text, "\n{}, {}", counted(errors, "error"), counted(problems.len() - errors, "warning"))?;
+        Ok(text)
+    }
+
+    fn summary(&self, contract: &Contract) -> Vec<String> {
+        let identity = match &contract.identity[..] {
+            [] => "none, so repeats pass".to_owned(),
+            parts => {
+                format!("{}, remembered for {}", parts.join(" + "), format_duration(contract.dedupe_window))
+            }
+        };
+        let references: Vec<_> = contract
+            .references
+            .iter()
+            .map(|reference| format!("{} ({})", reference.name, reference.columns.join(", ")))
+            .collect();
+        let listed = |items: &[String]| (!items.is_empty()).then(|| items.join(", "));
+        let facts = [
+            ("identity", Some(identity)),
+            ("event time", Some(contract.event_time.as_deref().unwrap_or("the Kafka timestamp").to_owned())),
+            ("measure", contract.measure.as_ref().map(|measure| measure.field.to_string())),
+            ("period", contract.terms.period.as_ref().map(ToString::to_string)),
+            ("references", listed(&references)),
+            (
+                "not checked",
+                listed(&self.other_objects).map(|names| format!("{names} (choose with --object)")),
+            ),
+        ];
+        let heading = format!(
+            "{}, object {}: {}, {}, {}",
+            contract.label(),
+            contract.object,
+            counted(contract.all_fields().len(), "field"),
+            counted(contract.all_rules().count(), "rule"),
+            counted(contract.terms.objectives.len(), "objective"),
+        );
+        let facts = facts.into_iter().filter_map(|(what, fact)| Some(format!("  {what:<12} {}", fact?)));
+        [heading].into_iter().chain(facts).collect()
+    }
+
+    fn json(&self, passes: bool) -> Value {
+        let described = self.contract.as_ref().map(|contract| {
+            let rules = contract.all_rules().map(|rule| {
+                json!({"name": rule.name, "code": rule.check.code().to_string(), "check": rule.check.to_string(), "response": rule.response.name(), "line": rule.place.line})
+            });
+            let objectives = contract.terms.objectives.iter().map(|objective| {
+                json!({"name": objective.name, "goal": objective.goal.to_string(), "window": format_duration(objective.window), "target": percent(objective.target)})
+            });
+            let references = contract.references.iter().map(|reference| json!({"name": reference.name, "columns": reference.columns}));
+            json!({
+                "id": contract.id,
+                "version": contract.version,
+                "object": contract.object,
+                "identity": contract.identity,
+                "event_time": contract.event_time,
+                "references": Value::from_iter(references),
+                "rules": Value::from_iter(rules),
+                "objectives": Value::from_iter(objectives),
+            })
+        });
+        let not_enforced = self.contract.iter().flat_map(|contract| &contract.not_enforced);
+        let not_enforced = not_enforced
+            .map(|rule| json!({"name": rule.name, "reason": rule.reason, "line": rule.place.line}));
+        json!({"ok": passes, "problems": self.problems.sorted(), "not_enforced": Value::from_iter(not_enforced), "contract": described})
+    }
+}
+
+fn listing(contract: &Contract) -> Vec<String> {
+    let rules = contract
+        .all_rules()
+        .map(|rule| format!("  {:<32} {:<10}  {}", rule.name, rule.response.to_string(), rule.check));
+    let objectives = contract.terms.objectives.iter().map(|objective| {
+        let (window, target) = (format_duration(objective.window), percent(objective.target));
+        format!("  {:<32} {} (window {window}, target {target})", objective.name, objective.goal)
+    });
+    [section("Rules:", rules), section("Objectives:", objectives)].concat()
+}
+
+fn not_enforced(contract: &Contract) -> Vec<String> {
+    let lines = contract
+        .not_enforced
+        .iter()
+        .map(|rule| format!("  {} (line {}): {}", rule.name, rule.place.line, rule.reason));
+    section("These are not enforced. A gate starts only if its `acknowledge` list names them:", lines)
+}
+
+fn section(heading: &str, lines: impl Iterator<Item = String>) -> Vec<String> {
+    let section: Vec<_> = [String::new(), heading.to_owned()].into_iter().chain(lines).collect();
+    if section.len() > 2 { section } else { Vec::new() }
+}

@@ -1,0 +1,6 @@
+mod files;
+mod refusals;
+mod rules;
+mod terms;
+
+const EXAMPLE: &str = include_str!("../../../../config/usage-events.odcs.yaml");
