@@ -16,9 +16,15 @@ const MAX_PLACE_CHARS: usize = 200;
 /// The validator follows a chain of `$ref`s by recursion, so a long one would overflow the stack.
 const MAX_TARGETS: usize = 1000;
 
+/// To say where a value fails, the validator tries every alternative at every level. If the schema can
+/// recurse that takes exponential time, so it is done only for values within these limits.
+const MAX_LOCATED_DEPTH: usize = 3;
+const MAX_LOCATED_BYTES: usize = 16 << 10;
+
 #[derive(Debug)]
 pub struct JsonSchema {
     validator: Validator<JsonText>,
+    has_refs: bool,
     pub names: Vec<String>,
 }
 
@@ -34,6 +40,7 @@ impl JsonSchema {
         if targets.len() > MAX_TARGETS {
             return Err(format!("it has more than {MAX_TARGETS} different `$ref`s"));
         }
+        let has_refs = !targets.is_empty();
         drop(targets);
         let draft = Some(Draft::Draft7.detect(&schema)).filter(|draft| *draft != Draft::Unknown);
         let validator = jsonschema::options_for::<JsonText>()
@@ -45,7 +52,7 @@ impl JsonSchema {
             .map_err(|error| flaw(&error))?;
         let names =
             ["$id", "title"].iter().filter_map(|key| schema[key].as_str()).map(String::from).collect();
-        Ok(JsonSchema { validator, names })
+        Ok(JsonSchema { validator, has_refs, names })
     }
 
     pub fn validate(&self, body: &[u8]) -> Result<(), Fault> {
@@ -54,17 +61,37 @@ impl JsonSchema {
         if self.validator.is_valid(document.root()) {
             return Ok(());
         }
+        if self.has_refs && !is_small(body) {
+            return Err(broken(""));
+        }
         // Only the schema's side is shown: the record's keys can be as sensitive as its values.
         let place = self.validator.validate(document.root()).err().map(|error| {
             let missing = match error.kind() {
                 ValidationErrorKind::Required { property } => format!(" ({property})"),
                 _ => String::new(),
             };
-            format!("#{}{missing}", error.schema_path())
+            format!(" at #{}{missing}", error.schema_path())
         });
         let place: String = place.unwrap_or_default().chars().take(MAX_PLACE_CHARS).collect();
-        let message = format!("the value breaks its writer's JSON Schema at {place}");
-        Err(Box::new(Violation::of_record(Code::Malformed, "record.json_schema", message)))
+        Err(broken(&place))
+    }
+}
+
+fn broken(place: &str) -> Fault {
+    let message = format!("the value breaks its writer's JSON Schema{place}");
+    Box::new(Violation::of_record(Code::Malformed, "record.json_schema", message))
+}
+
+fn is_small(body: &[u8]) -> bool {
+    body.len() <= MAX_LOCATED_BYTES
+        && serde_json::from_slice(body).is_ok_and(|value| depth(&value) <= MAX_LOCATED_DEPTH)
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(members) => 1 + members.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 
@@ -72,7 +99,9 @@ fn gather_targets<'a>(schema: &'a Value, targets: &mut HashSet<&'a str>) {
     match schema {
         Value::Array(items) => items.iter().for_each(|item| gather_targets(item, targets)),
         Value::Object(members) => {
-            targets.extend(["$ref", "$dynamicRef"].iter().filter_map(|key| schema[key].as_str()));
+            targets.extend(
+                ["$ref", "$dynamicRef", "$recursiveRef"].iter().filter_map(|key| schema[key].as_str()),
+            );
             members.values().for_each(|member| gather_targets(member, targets));
         }
         _ => {}

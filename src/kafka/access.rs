@@ -17,6 +17,8 @@ use super::connection::{Connection, Context, failed};
 use super::topics::Blueprint;
 
 const TIMEOUT: Duration = Duration::from_secs(8);
+const COORDINATOR_TRIES: usize = 12;
+const COORDINATOR_PAUSE: Duration = Duration::from_millis(250);
 
 /// With its name in `kafka-acls.sh` and its number in the protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +96,18 @@ impl Access {
         }
     }
 
+    /// On a new cluster the first question makes the broker set up its coordinator, which takes a moment.
     pub fn to_group(&self, group: &str) -> anyhow::Result<Rights> {
+        for _ in 0..COORDINATOR_TRIES {
+            match self.to_group_now(group)? {
+                Rights::Untold => std::thread::sleep(COORDINATOR_PAUSE),
+                told => return Ok(told),
+            }
+        }
+        Ok(Rights::Untold)
+    }
+
+    fn to_group_now(&self, group: &str) -> anyhow::Result<Rights> {
         let name = CString::new(group)?;
         // SAFETY: as for a topic.
         unsafe {

@@ -87,3 +87,13 @@ fn the_limits_on_nesting_come_before_validation() {
     assert!(read(&schema, &nested(100)).is_ok());
     assert_refused(read(&schema, &nested(400_000)), Code::TooLarge, "nested");
 }
+
+#[test]
+fn alternatives_that_each_recurse_do_not_take_exponential_time() {
+    let branch = |kind: &str| json!({"properties": {"child": {"$ref": "#"}, "kind": {"const": kind}}});
+    let schema = parse(json!({"oneOf": [branch("and"), branch("or")]}), &[]).unwrap();
+    let tree = |leaf: &str| format!("{}{leaf}{}", r#"{"child":"#.repeat(90), r#","kind":"or"}"#.repeat(90));
+    assert!(read(&schema, &tree(r#"{"kind":"or"}"#)).is_ok());
+    assert_refused(read(&schema, &tree(r#"{"kind":"xor"}"#)), Code::Malformed, "JSON Schema");
+    assert_refused(read(&schema, r#"{"kind":"xor"}"#), Code::Malformed, "JSON Schema at #/oneOf");
+}
