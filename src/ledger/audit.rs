@@ -1,6 +1,6 @@
 //! A read-only copy of the books, for commands.
 
-use super::status::{Party, Status};
+use super::status::Status;
 use super::store::{Silence, Stored};
 use crate::model::stored::{self, Unreadable};
 use crate::model::{Record, Source, Time};
@@ -22,7 +22,7 @@ impl Audit {
 
     pub fn read_tally(&mut self, offset: i64, record: &Record<'_>) -> Result<(), Unreadable> {
         let entry = stored::decode(record.value.unwrap_or_default())?;
-        self.0.books.apply(offset, entry, &Party::default(), &mut Silence);
+        self.0.books.apply(offset, entry, &mut Silence);
         Ok(())
     }
 
@@ -31,12 +31,12 @@ impl Audit {
         self.0.books.unresolved.get(source).is_some()
     }
 
-    pub fn report(&self, party: &Party, now: Time) -> super::Report {
-        self.0.books.report(party, now)
+    pub fn report(&self, now: Time) -> super::Report {
+        self.0.books.report(now)
     }
 
     /// The periods that the books remember, oldest first and without their customers.
-    pub fn periods(&self, party: &Party) -> impl Iterator<Item = Status> {
-        self.0.books.periods.iter().flat_map(|periods| periods.statuses(party))
+    pub fn periods(&self) -> impl Iterator<Item = Status> {
+        self.0.books.statuses()
     }
 }

@@ -10,7 +10,7 @@ use super::objective::Tracker;
 use super::period::Resolution;
 use super::periods::Periods;
 use super::report::{Report, RuleCount};
-use super::status::{DecisionNote, FORMAT, Party};
+use super::status::{DecisionNote, FORMAT, Party, Status};
 use super::unresolved::{Item, Packed, Unresolved};
 use crate::contract::Terms;
 use crate::contract::terms::Goal;
@@ -30,17 +30,18 @@ pub struct Books {
     /// The offset after the last entry.
     pub position: i64,
     terms: Terms,
+    party: Party,
     shard_clocks: BTreeMap<u32, Time>,
     clock: Option<Time>,
     trackers: Vec<Tracker>,
-    pub periods: Option<Periods>,
+    periods: Option<Periods>,
     pub unresolved: Unresolved,
     violations: BTreeMap<(String, Code), u64>,
 }
 
 impl Books {
-    pub fn terms(&self) -> &Terms {
-        &self.terms
+    pub fn has_adopted(&self, terms: &Terms, party: &Party) -> bool {
+        (&self.terms, &self.party) == (terms, party)
     }
 
     /// Whether `terms` cut time and customers as the books do.
@@ -55,7 +56,7 @@ impl Books {
     }
 
     /// No entry records this, so a snapshot must.
-    pub fn adopt(&mut self, terms: Terms, now: Time) {
+    pub fn adopt(&mut self, terms: Terms, party: Party, now: Time) {
         let known_from = if self.position == 0 { Time::MIN } else { now + RELOAD_ALLOWANCE };
         let mut old = std::mem::take(&mut self.trackers);
         for objective in terms.objectives.iter().cloned() {
@@ -72,11 +73,11 @@ impl Books {
                 *periods = period.map(|period| Periods::new(period, self.position, known_from))
             }
         }
-        self.terms = terms;
+        (self.terms, self.party) = (terms, party);
     }
 
     /// Returns whether anything happened apart from the passing of time.
-    pub fn apply(&mut self, offset: i64, entry: Entry<'_>, party: &Party, out: &mut impl Outbox) -> bool {
+    pub fn apply(&mut self, offset: i64, entry: Entry<'_>, out: &mut impl Outbox) -> bool {
         self.position = offset + 1;
         match entry {
             Entry::Quarantined(records) => {
@@ -112,7 +113,7 @@ impl Books {
                 }
             }
             Entry::Clocks { shards, clocks } => {
-                return self.advance(shards, clocks) | self.publish(party, out);
+                return self.advance(shards, clocks) | self.publish(out);
             }
             Entry::ControlTotal(total) => {
                 self.periods.iter_mut().for_each(|periods| periods.control_total(&total))
@@ -120,7 +121,7 @@ impl Books {
             Entry::Gap(gap) => self.periods.iter_mut().for_each(|periods| periods.gap(gap.clone())),
             Entry::Decision(decision) => {
                 self.obey(offset, &decision);
-                self.publish(party, out);
+                self.publish(out);
             }
         }
         true
@@ -212,13 +213,18 @@ impl Books {
         changed
     }
 
-    fn publish(&mut self, party: &Party, out: &mut impl Outbox) -> bool {
+    fn publish(&mut self, out: &mut impl Outbox) -> bool {
         let judged_to = self.withholding().map(Tracker::judged_to).min().unwrap_or(Time::MAX);
         let periods = self.periods.as_mut().zip(self.clock);
-        periods.is_some_and(|(periods, clock)| periods.publish(clock, judged_to, party, out))
+        periods.is_some_and(|(periods, clock)| periods.publish(clock, judged_to, &self.party, out))
     }
 
-    pub fn report(&self, party: &Party, now: Time) -> Report {
+    /// Oldest first, without their customers.
+    pub fn statuses(&self) -> impl Iterator<Item = Status> {
+        self.periods.iter().flat_map(|periods| periods.statuses(&self.party))
+    }
+
+    pub fn report(&self, now: Time) -> Report {
         let counts = self.violations.iter();
         let mut violations: Vec<_> = counts
             .map(|((rule, code), &records)| RuleCount { rule: rule.clone(), code: *code, records })
@@ -230,7 +236,7 @@ impl Books {
             posted: now,
             clock: self.clock,
             slos: self.trackers.iter().map(Tracker::report).collect(),
-            periods: self.periods.as_ref().map(|periods| periods.report(self.clock, party)),
+            periods: self.periods.as_ref().map(|periods| periods.report(self.clock, &self.party)),
             unresolved: self.unresolved.report(),
             violations,
         }

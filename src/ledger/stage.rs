@@ -60,7 +60,7 @@ impl Assignment {
     }
 
     /// Old entries are read again under the terms that first judged them, so new terms wait for that.
-    fn adopt(&mut self, terms: &Terms, now: Time) -> Result<(), Hold> {
+    fn adopt(&mut self, terms: &Terms, party: &Party, now: Time) -> Result<(), Hold> {
         if self.has_terms || self.is_replaying() {
             return Ok(());
         }
@@ -70,8 +70,8 @@ impl Assignment {
                           put it back, or use a new gate";
             return Err(Hold::new(HoldReason::StoredState, detail));
         }
-        if books.terms() != terms || self.stored.snapshot.is_none() {
-            books.adopt(terms.clone(), now);
+        if !books.has_adopted(terms, party) || self.stored.snapshot.is_none() {
+            books.adopt(terms.clone(), party.clone(), now);
             self.needs_snapshot = true;
         }
         (self.has_terms, self.has_news) = (true, true);
@@ -129,15 +129,15 @@ impl Stage for Ledger {
         out: &mut impl Outbox,
     ) -> Result<(), Hold> {
         let Some(lane) = &mut self.lane else { return Err(Hold::new(HoldReason::Restore, "no books")) };
-        lane.adopt(&self.terms, now)?;
+        lane.adopt(&self.terms, &self.party, now)?;
         let entry = stored::decode(record.value.unwrap_or_default()).map_err(|cause| {
             Hold::new(HoldReason::StoredState, format!("the tally at offset {offset} is unreadable: {cause}"))
         })?;
         lane.entry_bytes_since_snapshot += record.size() + ENTRY_OVERHEAD;
         lane.has_news |= if offset < lane.stored.cursor {
-            lane.stored.books.apply(offset, entry, &self.party, &mut Silence)
+            lane.stored.books.apply(offset, entry, &mut Silence)
         } else {
-            lane.stored.books.apply(offset, entry, &self.party, out)
+            lane.stored.books.apply(offset, entry, out)
         };
         Ok(())
     }
@@ -150,7 +150,7 @@ impl Stage for Ledger {
 
     fn tick(&mut self, now: Time, _: &mut impl Outbox) -> bool {
         let Some(lane) = self.lane.as_mut().filter(|lane| lane.is_restored) else { return false };
-        lane.adopt(&self.terms, now).is_ok()
+        lane.adopt(&self.terms, &self.party, now).is_ok()
             && lane.has_terms
             && (lane.needs_snapshot || lane.is_report_due(now))
     }
@@ -169,7 +169,7 @@ impl Stage for Ledger {
         }
         lane.stored.cursor = position;
         if lane.has_terms && lane.is_report_due(now) {
-            let report = lane.stored.books.report(&self.party, now).encode();
+            let report = lane.stored.books.report(now).encode();
             out.send(Stream::Board, Some(0), &Record { key: Some(REPORT_KEY), ..Record::of(&report) });
             (lane.has_news, lane.reported) = (false, Some(now));
         }

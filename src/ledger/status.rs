@@ -11,8 +11,8 @@ pub(super) const FORMAT: u32 = 1;
 /// Leaves room in a record for the rest of the status.
 const CUSTOMER_BYTES_PER_PART: usize = 500_000;
 
-/// Who answers for the data.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Who answers for the data. Also a stored format, by position.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Party {
     /// The contract's id.
     pub contract: String,

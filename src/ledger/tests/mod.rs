@@ -273,7 +273,7 @@ impl Rig {
     }
 
     fn report(&self) -> Report {
-        self.audit().report(&party(), self.now)
+        self.audit().report(self.now)
     }
 
     fn posted(&self) -> Report {

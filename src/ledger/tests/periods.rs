@@ -250,7 +250,7 @@ fn a_forgotten_period_is_revised_by_its_difference() {
     rig.mark(at(60 * 1500));
     assert_eq!(rig.posted().clock, Some(Time(at(60 * 1001).0 - 1)), "an outage is caught up in steps");
     rig.mark(at(60 * 1500 + 10));
-    assert_eq!(rig.audit().periods(&party()).count(), MAX_SETTLED + 1);
+    assert_eq!(rig.audit().periods().count(), MAX_SETTLED + 1);
     rig.arrive(clean(2, "a", 3));
     rig.mark(at(60 * 1500 + 11));
     let status = rig.status(0);
