@@ -1,5 +1,6 @@
 //! The command line: one file per command.
 
+mod books;
 mod decide;
 mod decisions;
 mod demo;
@@ -8,6 +9,7 @@ mod doctor;
 mod lint;
 mod output;
 mod overrides;
+mod period;
 mod run;
 mod schema_source;
 mod target;
@@ -35,6 +37,9 @@ enum Command {
     Run(run::Args),
     /// Watch the gate work on a simulated broker, with no set-up
     Demo(demo::Args),
+    /// Tell whether a billing period is safe to invoice
+    #[command(subcommand)]
+    Period(period::Command),
     /// End a hold that only an operator can
     #[command(subcommand)]
     Override(overrides::Override),
@@ -69,6 +74,7 @@ fn dispatch(command: Command) -> anyhow::Result<Finding> {
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Run(args) => run::run(args),
         Command::Demo(args) => demo::run(args),
+        Command::Period(command) => period::run(command),
         Command::Override(command) => overrides::run(command),
         Command::Decisions(args) => decisions::run(args),
     }

@@ -1,0 +1,91 @@
+//! One period's revisions, as the status topic tells them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Context;
+
+use crate::kafka::{Cluster, Point, Scan};
+use crate::ledger::status::{Standing, Status};
+use crate::model::tally::Count;
+use crate::model::{Record, Time};
+
+/// A period is revised only after its end, but replicas' clocks may differ.
+const CLOCK_SLACK: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Account {
+    pub customer: Option<String>,
+    pub clean: Count,
+    pub held: bool,
+    pub at_risk: Count,
+}
+
+pub struct History {
+    /// A time within the period.
+    time: Time,
+    next_offset: Option<i64>,
+    /// Oldest first, without their customers.
+    pub revisions: Vec<Status>,
+    pub accounts: BTreeMap<Option<String>, Account>,
+}
+
+impl History {
+    pub fn of(time: Time) -> History {
+        History { time, next_offset: None, revisions: Vec::new(), accounts: BTreeMap::new() }
+    }
+
+    /// Reads what is new, up to the end of a revision.
+    pub fn update(&mut self, cluster: &Cluster, topic: &str) -> anyhow::Result<()> {
+        loop {
+            let offset_of = |point| anyhow::Ok(cluster.offsets(&[(topic, 0)], point)?[0]);
+            let start = match self.next_offset {
+                Some(offset) => offset,
+                None => {
+                    cluster.partitions(topic).and_then(|_| offset_of(Point::Time(self.time - CLOCK_SLACK)))?
+                }
+            };
+            let end = offset_of(Point::End)?;
+            Scan::of_ranges(cluster, topic, [(0, start..end)]).each(|_, offset, record| {
+                self.take(record).with_context(|| format!("{topic}:0:{offset} is not a period's status"))?;
+                self.next_offset = Some(offset + 1);
+                Ok(())
+            })?;
+            self.next_offset = Some(end);
+            if start >= end || self.revisions.last().is_none_or(|last| last.part == last.parts) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn take(&mut self, record: &Record<'_>) -> anyhow::Result<()> {
+        // The key spares parsing the customers of all later periods.
+        let start =
+            str::from_utf8(record.key.unwrap_or_default())?.parse::<Time>().map_err(anyhow::Error::msg)?;
+        if start > self.time {
+            return Ok(());
+        }
+        let mut status: Status = serde_json::from_slice(record.value.unwrap_or_default())?;
+        if status.end <= self.time || status.status == Standing::Open {
+            return Ok(());
+        }
+        for line in std::mem::take(&mut status.customers) {
+            let account = self.accounts.entry(line.customer.clone()).or_default();
+            let clean = account.clean + line.added;
+            *account = Account { customer: line.customer, clean, held: line.held, at_risk: line.at_risk };
+        }
+        self.revisions.pop_if(|last| last.revision == status.revision);
+        self.revisions.push(status);
+        Ok(())
+    }
+
+    /// Whether the period may be invoiced, to `customer` or to everyone.
+    pub fn is_billable(&self, customer: Option<&str>) -> bool {
+        let is_held =
+            |name: &str| self.accounts.get(&Some(name.to_owned())).is_some_and(|account| account.held);
+        self.revisions.last().is_some_and(|last| {
+            last.status == Standing::Sealed
+                || !last.holds_everyone && customer.is_some_and(|name| !is_held(name))
+        })
+    }
+}

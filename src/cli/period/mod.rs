@@ -1,0 +1,222 @@
+//! `weirgate period`: whether a billing period is safe to invoice, and the evidence.
+
+mod history;
+mod text;
+
+use std::io::{BufWriter, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, bail, ensure};
+use serde::Serialize;
+
+use self::history::{Account, History};
+use super::decide::{Signature, decide, short_text};
+use super::target::{Target, TargetArgs};
+use super::{Finding, books};
+use crate::ledger::Audit;
+use crate::ledger::status::{Standing, Status};
+use crate::model::stage::Stream;
+use crate::model::{Action, Time, parse_duration};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Lists the periods, oldest first
+    List {
+        #[command(flatten)]
+        target: TargetArgs,
+        /// Only those with this status
+        #[arg(long, value_parser = ["open", "withheld", "sealed"])]
+        status: Option<String>,
+        /// Only the latest N
+        #[arg(long, value_name = "N")]
+        last: Option<usize>,
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+    },
+    /// Shows a period's totals, offsets, decisions and revisions
+    Show {
+        #[command(flatten)]
+        period: Which,
+        /// Lists every customer, and not only the held ones
+        #[arg(long)]
+        customers: bool,
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+    },
+    /// Blocks until a period is sealed
+    Wait {
+        #[command(flatten)]
+        period: Which,
+        /// Waits only until this customer may be invoiced
+        #[arg(long, value_name = "NAME")]
+        customer: Option<String>,
+        /// Gives up after this long, with status 1 if the period is withheld and 2 if it is open
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+        timeout: Option<Duration>,
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+    },
+    /// Seals a withheld period as an exception
+    Release {
+        #[command(flatten)]
+        period: Which,
+        /// Who has agreed to the exception
+        #[arg(long, value_name = "NAME", value_parser = short_text)]
+        approver: String,
+        #[command(flatten)]
+        signature: Signature,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// Any time within the period, such as 2026-03-10T12:00:00Z
+    time: Time,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(command: Command) -> anyhow::Result<Finding> {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    let mut finding = Finding::Fine;
+    match command {
+        Command::List { target, status, last, format } => {
+            let is_wanted = |period: &Status| status.as_ref().is_none_or(|name| name == period.status.name());
+            let periods: Vec<_> = audit(&target.open()?)?.periods().filter(is_wanted).collect();
+            let periods = &periods[last.map_or(0, |last| periods.len().saturating_sub(last))..];
+            match format {
+                Format::Text => text::table(&mut out, periods)?,
+                Format::Json => periods.iter().try_for_each(|period| write_json(&mut out, period))?,
+            }
+        }
+        Command::Show { period, customers, format } => show(&period, customers, format, &mut out)?,
+        Command::Wait { period, customer, timeout, format } => {
+            let (status, is_billable) = wait(&period, customer.as_deref(), timeout)?;
+            match format {
+                Format::Text => writeln!(out, "{}", text::summary(&status))?,
+                Format::Json => write_json(&mut out, &status)?,
+            }
+            finding = if is_billable { Finding::Fine } else { Finding::AtFault };
+        }
+        Command::Release { period, approver, signature } => release(&period, approver, &signature, &mut out)?,
+    }
+    // A closed pipe must not turn "withheld" into success.
+    out.flush().or_else(|error| if finding == Finding::Fine { Err(error) } else { Ok(()) })?;
+    Ok(finding)
+}
+
+fn write_json(out: &mut impl Write, value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(out, "{}", serde_json::to_string(value)?)?)
+}
+
+fn audit(target: &Target) -> anyhow::Result<Audit> {
+    let audit = books::load(&target.cluster, &target.gate)?;
+    let report = audit.report(Time::now());
+    ensure!(
+        report.periods.is_some() || report.clock.is_none(),
+        "the gate {} keeps no periods: give its contract a `period` in the `weirgate` property",
+        target.gate.name
+    );
+    Ok(audit)
+}
+
+fn find(audit: &Audit, time: Time) -> anyhow::Result<Status> {
+    audit.periods().find(|period| (period.start..period.end).contains(&time)).with_context(|| {
+        format!("the books have no period around {time}; `weirgate period list` shows those they have")
+    })
+}
+
+fn show(period: &Which, all_customers: bool, format: Format, out: &mut impl Write) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Evidence<'a> {
+        period: &'a Status,
+        revisions: &'a [Status],
+        customers: &'a [Account],
+    }
+
+    let target = period.target.open()?;
+    let mut history = History::of(period.time);
+    history.update(&target.cluster, &target.gate.topic(Stream::Status))?;
+    let History { revisions, accounts, .. } = history;
+    let status = match revisions.last() {
+        Some(last) => last.clone(),
+        None => find(&audit(&target)?, period.time)?,
+    };
+    let customers: Vec<_> = accounts.into_values().filter(|account| all_customers || account.held).collect();
+    match format {
+        Format::Text => Ok(text::evidence(out, &status, &revisions, &customers)?),
+        Format::Json => {
+            write_json(out, &Evidence { period: &status, revisions: &revisions, customers: &customers })
+        }
+    }
+}
+
+/// Returns the last revision, and whether it may be invoiced.
+fn wait(period: &Which, customer: Option<&str>, timeout: Option<Duration>) -> anyhow::Result<(Status, bool)> {
+    let (began, time, target) = (Instant::now(), period.time, period.target.open()?);
+    let (mut history, topic) = (History::of(time), target.gate.topic(Stream::Status));
+    history.update(&target.cluster, &topic)?;
+    if history.revisions.is_empty() {
+        // A period that the clock has passed without opening it would be awaited for ever.
+        let audit = audit(&target)?;
+        if audit.report(Time::now()).clock.is_some_and(|clock| time <= clock) {
+            find(&audit, time)?;
+        }
+    }
+    let (mut said, mut is_current) = (String::new(), true);
+    while !(is_current && history.is_billable(customer)) {
+        let last = history.revisions.last();
+        if timeout.is_some_and(|timeout| began.elapsed() >= timeout) {
+            ensure!(is_current, "{said}");
+            return Ok((
+                last.with_context(|| format!("the period around {time} has not closed"))?.clone(),
+                false,
+            ));
+        }
+        std::thread::sleep(POLL_INTERVAL);
+        let update = history.update(&target.cluster, &topic);
+        is_current = update.is_ok();
+        let news = match (update, history.revisions.last()) {
+            (Err(error), _) => format!("{error:#}"),
+            (_, Some(last)) => text::summary(last),
+            (_, None) => format!("the period around {time} has not closed"),
+        };
+        if news != said && !history.is_billable(customer) {
+            eprintln!("waiting: {news}");
+        }
+        said = news;
+    }
+    Ok((history.revisions.pop().expect("a billable period has a revision"), true))
+}
+
+fn release(
+    period: &Which,
+    approver: String,
+    signature: &Signature,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
+    let target = period.target.open()?;
+    let status = find(&audit(&target)?, period.time)?;
+    match status.status {
+        Standing::Open => bail!("{}; only a withheld period can be released", text::summary(&status)),
+        Standing::Sealed => Ok(writeln!(out, "{}; there is nothing to release", text::summary(&status))?),
+        Standing::Withheld => {
+            decide(&target, signature, vec![Action::Release { start: status.start, approver }])?;
+            Ok(writeln!(
+                out,
+                "released {} to {} in spite of: {}",
+                status.start,
+                status.end,
+                text::why(&status)
+            )?)
+        }
+    }
+}

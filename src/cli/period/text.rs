@@ -1,0 +1,104 @@
+//! Periods as people read them.
+
+use std::io::{self, Write};
+
+use super::history::Account;
+use crate::contract::printable;
+use crate::ledger::status::{DecisionNote, Offsets, Status};
+
+pub fn table(out: &mut impl Write, statuses: &[Status]) -> io::Result<()> {
+    let mut row = |[start, status, revision, clean, measure, unresolved, why]: [&str; 7]| {
+        let row = format!(
+            "{start:20}  {status:8}  {revision:>3}  {clean:>10}  {measure:>14}  {unresolved:>10}  {why}"
+        );
+        writeln!(out, "{}", row.trim_end())
+    };
+    row(["START", "STATUS", "REV", "CLEAN", "MEASURE", "UNRESOLVED", "WHY"])?;
+    statuses.iter().try_for_each(|status| {
+        row([
+            &status.start.to_string(),
+            status.status.name(),
+            &status.revision.to_string(),
+            &status.clean.records.to_string(),
+            &status.clean.measure.to_string(),
+            &status.unresolved.records.to_string(),
+            &why(status),
+        ])
+    })
+}
+
+pub fn why(status: &Status) -> String {
+    let reasons: Vec<_> = status.reasons.iter().map(|reason| printable(&reason.message)).collect();
+    if reasons.is_empty() && status.released { "released".into() } else { reasons.join("; ") }
+}
+
+pub fn summary(status: &Status) -> String {
+    let why = why(status);
+    if why.is_empty() { headline(status) } else { format!("{}: {why}", headline(status)) }
+}
+
+fn headline(status: &Status) -> String {
+    let Status { start, end, revision, .. } = status;
+    format!("{start} to {end} is {} (revision {revision})", status.status.name())
+}
+
+pub fn evidence(
+    out: &mut impl Write,
+    status: &Status,
+    revisions: &[Status],
+    accounts: &[Account],
+) -> io::Result<()> {
+    writeln!(out, "{}", headline(status))?;
+    let [contract, versions, owner] =
+        [&status.contract, &status.versions.join(", "), &status.owner].map(|text| printable(text));
+    writeln!(out, "contract     {contract} {versions}\nowner        {owner}")?;
+    let counts = [
+        ("received", status.received),
+        ("clean", status.clean),
+        ("duplicate", status.duplicate),
+        ("quarantined", status.quarantined),
+        ("unresolved", status.unresolved),
+    ];
+    counts.iter().try_for_each(|(name, count)| writeln!(out, "{name:12} {count}"))?;
+    let resolved = status.resolved;
+    let (replayed, resent, dismissed) = (resolved.replayed, resolved.resent, resolved.dismissed);
+    writeln!(out, "resolved     {replayed} replayed, {resent} resent, {dismissed} dismissed")?;
+    if status.totals_from_revision > 1 {
+        writeln!(
+            out,
+            "These totals count from revision {}: add those before it.",
+            status.totals_from_revision
+        )?;
+    }
+    let whom = if status.holds_everyone { "every customer" } else { "only the held customers" };
+    section(out, &format!("Withheld from {whom}"), &status.reasons, |reason| reason.message.clone())?;
+    section(out, "Clean topic", &status.offsets, |Offsets { partition, from, to }| {
+        format!("partition {partition}: offsets {from} to {}", to - 1)
+    })?;
+    section(
+        out,
+        "Decisions",
+        &status.decisions,
+        |DecisionNote { action, time, actor, approver, reason, records }| {
+            let detail =
+                approver.as_ref().map_or(format!("records: {records}"), |name| format!("approved by {name}"));
+            format!("{time}  {action} by {actor} ({detail}): {reason}")
+        },
+    )?;
+    section(out, "Revisions", revisions, |status| {
+        let (revision, as_of, name) =
+            (status.revision, status.as_of.unwrap_or(status.end), status.status.name());
+        format!("{revision}  {as_of:24}  {name:8}  adds {}  {}", status.added, why(status))
+    })?;
+    section(out, "Customers", accounts, |Account { customer, clean, held, at_risk }| {
+        let hold = if *held { format!("; held by {at_risk}") } else { String::new() };
+        format!("{}: {clean}{hold}", customer.as_deref().unwrap_or("(none)"))
+    })
+}
+
+fn section<T>(out: &mut impl Write, title: &str, items: &[T], line: impl Fn(&T) -> String) -> io::Result<()> {
+    if !items.is_empty() {
+        writeln!(out, "\n{title}")?;
+    }
+    items.iter().try_for_each(|item| writeln!(out, "  {}", printable(line(item).trim_end())))
+}
