@@ -66,7 +66,7 @@ impl Cluster {
         self.consumer.context().authenticate(self.consumer.client());
         let answer = call(&self.consumer);
         // Takes in the client's complaints, which say why a call has failed.
-        while self.consumer.poll(Duration::ZERO).is_some() {}
+        self.consumer.context().drain(&self.consumer);
         answer.map_err(|error| self.connection().explain(error))
     }
 

@@ -2,14 +2,15 @@
 
 use std::ffi::CString;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use parking_lot::Mutex;
 use rdkafka::bindings as native;
 use rdkafka::client::{Client, ClientContext};
 use rdkafka::config::{ClientConfig, RDKafkaLogLevel};
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 
@@ -76,7 +77,7 @@ impl Connection {
     }
 
     pub(super) fn context(&self) -> Context {
-        Context { connection: self.clone(), token_expires: AtomicI64::new(0) }
+        Context { connection: self.clone(), token_expires: AtomicI64::new(0), served: AtomicU64::new(0) }
     }
 
     /// Adds what a client has lately complained of to an error that may be a bare timeout.
@@ -130,9 +131,27 @@ fn refusal(name: &str, value: &str) -> Option<String> {
 pub(super) struct Context {
     pub connection: Connection,
     token_expires: AtomicI64,
+    /// Counts the events that a poll has dealt with and not returned.
+    served: AtomicU64,
 }
 
 impl Context {
+    pub fn note_served(&self) {
+        self.served.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Deals with all events of `consumer`, whose context this is. One poll takes a single event, and
+    /// returns nothing for a log line, so a rebalance could wait behind an outage's worth of those.
+    pub fn drain<C: ConsumerContext>(&self, consumer: &BaseConsumer<C>) {
+        self.authenticate(consumer.client());
+        loop {
+            let served = self.served.load(Ordering::Relaxed);
+            if consumer.poll(Duration::ZERO).is_none() && self.served.load(Ordering::Relaxed) == served {
+                return;
+            }
+        }
+    }
+
     /// Gives `client` the current OIDC token unless it has it. rdkafka's own hook for this is never
     /// called for an admin client and cannot pass SASL extensions.
     #[expect(unsafe_code, reason = "rdkafka has no safe call that sets a token")]
@@ -173,10 +192,12 @@ impl Context {
 
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.note_served();
         self.connection.log(level as i32, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
+        self.note_served();
         // That all brokers are down says less than why each one is.
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
             self.connection.complain(reason);

@@ -2,7 +2,6 @@
 
 use std::ffi::{CStr, CString};
 use std::ptr::NonNull;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
@@ -113,6 +112,7 @@ impl ConsumerContext for Rebalances {
             Rebalance::Error(_) => Change::Revoked(self.lanes(&consumer.assignment().unwrap_or_default())),
         };
         let generation = if consumer.assignment_lost() { None } else { Generation::of(consumer) };
+        self.context.note_served();
         self.changes.lock().push((change, generation));
     }
 
@@ -148,9 +148,7 @@ impl Member {
     /// Answers the group. The caller must act on the changes before it uses the generation again.
     pub fn poll(&mut self) -> Vec<Change> {
         let rebalances = self.consumer.context();
-        rebalances.context.authenticate(self.consumer.client());
-        // The context has logged these errors.
-        while self.consumer.poll(Duration::ZERO).is_some() {}
+        rebalances.context.drain(&self.consumer);
         let mut changes = Vec::new();
         for (change, generation) in std::mem::take(&mut *rebalances.changes.lock()) {
             // librdkafka revokes everything first. The promises do not rest on that.

@@ -132,9 +132,7 @@ impl Reader {
     }
 
     fn serve(&self) {
-        self.consumer.context().authenticate(self.consumer.client());
-        // The context has logged these errors. Records do not come this way.
-        while self.consumer.poll(Duration::ZERO).is_some() {}
+        self.consumer.context().drain(&self.consumer);
     }
 
     fn take(&mut self, patience: Duration, most: usize, events: &mut Vec<(Part, Event)>) -> usize {
