@@ -10,7 +10,7 @@ use super::Finding;
 use super::output::{counted, print};
 use super::schema_source::{Schema, SchemaSource};
 use crate::contract::{
-    Contract, Document, LoadError, Place, Problems, Reading, Severity, percent, printable,
+    Contract, Document, LoadError, Place, Problems, Reading, Severity, percent, printable, some_of,
 };
 use crate::model::{Time, format_duration};
 use crate::rules::Rulebook;
@@ -118,10 +118,13 @@ impl Report {
             .iter()
             .map(|reference| format!("{} ({})", reference.name, reference.columns.join(", ")))
             .collect();
-        let listed = |items: &[String]| (!items.is_empty()).then(|| items.join(", "));
+        let listed = |items: &[String]| (!items.is_empty()).then(|| some_of(items));
         let facts = [
             ("identity", Some(identity)),
-            ("event time", Some(contract.event_time.as_deref().unwrap_or("the Kafka timestamp").to_owned())),
+            (
+                "event time",
+                Some(contract.event_time.as_deref().unwrap_or("none, so nothing is late").to_owned()),
+            ),
             ("measure", contract.measure.as_ref().map(|measure| measure.field.to_string())),
             ("period", contract.terms.period.as_ref().map(ToString::to_string)),
             ("references", listed(&references)),
@@ -133,7 +136,7 @@ impl Report {
         let heading = format!(
             "{}, object {}: {}, {}, {}",
             contract.label(),
-            contract.object,
+            if contract.object.is_empty() { "(none)" } else { &contract.object },
             counted(contract.all_fields().len(), "field"),
             counted(contract.all_rules().count(), "rule"),
             counted(contract.terms.objectives.len(), "objective"),

@@ -23,4 +23,4 @@ pub use problem::{Place, Problem, Problems, Severity, nearest, printable};
 pub use rule::{Check, Literal, Response, Rule, TextFormat, Zone};
 pub use terms::Terms;
 pub use versions::Versions;
-pub use wording::percent;
+pub use wording::{percent, some_of};

@@ -41,7 +41,7 @@ pub struct Contract {
     /// The paths of the fields that identify an event, in order. Each has a `required` rule that
     /// cannot be relaxed. Empty if repeats are not looked for.
     pub identity: Vec<Arc<str>>,
-    /// The path of a timestamp or date field. Without one, the Kafka timestamp is the event time.
+    /// The path of a timestamp or date field. Without one, nothing is late and periods go by arrival.
     pub event_time: Option<Arc<str>>,
     pub dedupe_window: Duration,
     /// How far an event time may lie ahead of the record's arrival.

@@ -10,7 +10,7 @@ mod terms;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Display;
 use std::hash::Hash;
 
@@ -19,7 +19,7 @@ use serde::Serialize;
 
 use super::{Contract, Document, Problems, versions};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
     Breaking,
@@ -27,7 +27,7 @@ pub enum Class {
     Compatible,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Change {
     pub class: Class,
     /// A field's path, or the name of a rule, objective or setting.
@@ -98,10 +98,12 @@ impl Diff {
     }
 }
 
-/// At least one, the gated one first.
+/// The gated object, then the others. Those are only compared, so they need not be fit for a gate.
 fn objects(document: &Document, only: Option<&str>) -> Result<Vec<Contract>, Problems> {
-    let others = document.objects().into_iter().skip(1).filter(|_| only.is_none()).map(Some);
-    [only].into_iter().chain(others).map(|name| document.compile(name).finish()).collect()
+    let gated = document.compile(only).finish()?;
+    let others = document.objects().into_iter().skip(1).filter(|_| only.is_none());
+    let others = others.map(|name| document.compile_alone(name));
+    Ok([gated].into_iter().chain(others).collect())
 }
 
 fn both<T>(old: Result<T, Problems>, new: Result<T, Problems>) -> Result<[T; 2], Problems> {
@@ -178,31 +180,17 @@ impl Changes {
         }
         objects.removed.iter().for_each(|old| self.add(Class::Breaking, &old.object, "object removed"));
         objects.added.iter().for_each(|new| self.add(Class::Compatible, &new.object, "object added"));
-        let mut shared = HashSet::new();
         for (old, new) in &objects.pairs {
-            let mut found = Changes::default();
-            found.object(old, new);
+            let start = self.0.len();
+            self.object(old, new);
             if !is_gated(old) {
-                // What the document says of all its objects is reported once.
-                found.0.retain(|change| !shared.contains(change));
-                found
-                    .0
+                self.0[start..]
                     .iter_mut()
                     .for_each(|change| change.subject = format!("{}: {}", new.object, change.subject));
-            } else {
-                let of_fields: HashSet<_> =
-                    [old, new].into_iter().flat_map(|contract| subjects_of_fields(contract)).collect();
-                shared.extend(found.0.iter().filter(|change| !of_fields.contains(&*change.subject)).cloned());
             }
-            self.0.append(&mut found.0);
         }
         objects.pairs.iter().any(|(old, new)| old.digest != new.digest)
     }
-}
-
-fn subjects_of_fields(contract: &Contract) -> impl Iterator<Item = &str> {
-    let paths = contract.all_fields().into_iter().map(|field| &*field.path);
-    paths.chain(contract.all_rules().map(|rule| &*rule.name))
 }
 
 /// Tells which old thing became which new one, by one key after another.

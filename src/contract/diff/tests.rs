@@ -113,8 +113,12 @@ fn every_object_is_compared() {
         properties: [] | properties: []}, {name: p | Compatible Breaking
         properties: []}, {name: p, properties: [] | properties: []}, {name: p, properties: [{name: a}] | Compatible Breaking";
     assert_classes(table, str::to_owned);
-    let old = document("properties: []}, {name: p ;; slaProperties: [{property: retention, value: 3}]");
-    assert_eq!(between(&old, &old.replace("value: 3", "value: 1")).changes.len(), 1);
+    let old = document(
+        "properties: [{name: at, logicalType: date}], W{eventTime: at, period: {length: 1d}}}, {name: p ;; \
+         slaProperties: [{property: freshness, value: 3h, W{withholds: true}}, {property: fy, value: 3h, element: p}]",
+    );
+    let subjects = between(&old, &old.replace("3h", "1h")).changes.into_iter().map(|change| change.subject);
+    assert_eq!(subjects.collect::<Vec<_>>(), ["freshness", "p: fy"]);
     let swapped =
         old.replace("name: o", "name: q").replace("name: p", "name: o").replace("name: q", "name: p");
     assert_eq!(between(&old, &swapped).required_bump, Bump::Major);

@@ -36,6 +36,9 @@ pub fn recognise(root: &Node) -> Problems {
 impl<'a> Reader<'a> {
     pub fn contract(&mut self, object: Option<&str>) -> Contract {
         let mut contract = self.header();
+        if self.skips_shared_terms {
+            (contract.description, contract.consumers, contract.end_of_life) = (None, Vec::new(), None);
+        }
         if let Some(object) = self.choose_object(object) {
             self.object(object, &mut contract);
         }

@@ -9,6 +9,8 @@ use super::yaml::{Node, Value};
 use crate::contract::terms::Objective;
 use crate::contract::{Check, Contract, Envelope, Field, Place, Response};
 
+const MAX_IDENTITY_FIELDS: usize = 32;
+
 /// A statement that no two records agree in all of `fields`.
 pub struct Uniqueness {
     pub name: String,
@@ -57,6 +59,10 @@ impl Reader<'_> {
         } else {
             infer(&claims, &key_fields, contract)
         };
+        if contract.identity.len() > MAX_IDENTITY_FIELDS {
+            self.error(settings, format!("the identity has more than {MAX_IDENTITY_FIELDS} fields"));
+            return contract.identity.clear();
+        }
         for path in contract.identity.clone() {
             self.require(&path, "identifies the event", contract);
         }

@@ -94,6 +94,14 @@ impl Document {
         let contract = reader.contract(object);
         Reading { contract, problems: reader.problems }
     }
+
+    /// What the document says of one object alone, for comparing. What it says of all its objects, such
+    /// as an SLA that names no element, is left to the first.
+    pub(super) fn compile_alone(&self, object: &str) -> Contract {
+        let mut reader = Reader::new(&self.0);
+        reader.skips_shared_terms = true;
+        reader.contract(Some(object))
+    }
 }
 
 /// The text of a file of limited size.

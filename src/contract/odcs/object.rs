@@ -88,8 +88,8 @@ impl Reader<'_> {
             contract.event_time =
                 time.filter(|path| contract.field(path).is_some_and(|field| DATED.1(&field.kind)));
         } else if !contract.identity.is_empty() {
-            let message = "no `eventTime` is named in the `weirgate` property, so the Kafka timestamp stands in, \
-                           and a repeat that is sent after the dedupe window passes";
+            let message = "no `eventTime` is named in the `weirgate` property, so a repeat that arrives \
+                           after the dedupe window passes";
             self.problems.warning(&settings.place, message);
         }
     }

@@ -23,6 +23,8 @@ pub struct Reader<'a> {
     pub objectives: Vec<(Objective, Place)>,
     pub uniqueness: Vec<Uniqueness>,
     pub paths: HashSet<Arc<str>>,
+    /// Whether to leave out what the document says of all its objects.
+    pub skips_shared_terms: bool,
     /// How often each name of a rule or objective has been asked for.
     names: HashMap<String, usize>,
 }
@@ -37,6 +39,7 @@ impl<'a> Reader<'a> {
             objectives: Vec::new(),
             uniqueness: Vec::new(),
             paths: HashSet::new(),
+            skips_shared_terms: false,
             names: HashMap::new(),
         }
     }

@@ -70,7 +70,8 @@ impl Reader<'_> {
     /// False if the entry is about other objects of the contract only.
     fn concerns(&self, node: &Node, contract: &Contract) -> bool {
         let elements = self.elements(node);
-        elements.is_empty() || elements.iter().any(|element| self.property_of(element, contract).is_some())
+        (elements.is_empty() && !self.skips_shared_terms)
+            || elements.iter().any(|element| self.property_of(element, contract).is_some())
     }
 
     /// What `element` names in the gated object, which is empty for the whole; `None` for another object.
@@ -82,7 +83,7 @@ impl Reader<'_> {
             .filter_map(|(object, rest)| Some((find(self.document, "schema", object)?, rest)));
         match owners.next() {
             Some((object, rest)) => (object.text_at("name") == Some(&contract.object)).then_some(rest),
-            None => Some(element),
+            None => (!self.skips_shared_terms).then_some(element),
         }
     }
 

@@ -96,7 +96,12 @@ pub fn parse(file: &str, text: &str) -> Result<Node, Problems> {
         weight: 0,
         deepest: 0,
     };
-    builder.document().map_err(|(place, message)| {
+    builder.document().map_err(|(place, mut message)| {
+        // Text pasted from a web page has these, and no editor shows them.
+        let nearby = text.lines().zip(1..).take(place.line).skip(place.line.saturating_sub(2));
+        if let Some((_, line)) = nearby.filter(|(text, _)| text.contains('\u{a0}')).last() {
+            message += &format!("; line {line} has a no-break space, which YAML does not take for a space");
+        }
         let mut problems = Problems::default();
         problems.error(&place, message);
         problems

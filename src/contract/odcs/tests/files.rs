@@ -47,7 +47,9 @@ fn anchors_and_merges_are_followed() {
 fn a_file_that_cannot_be_a_contract_is_told_why() {
     let doubling = (1..40).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
     let deepening = (1..200).map(|level| format!("a{level}: &a{level} [*a{}]\n", level - 1));
-    let files: [(Vec<u8>, &str); 13] = [
+    let files: [(Vec<u8>, &str); 15] = [
+        (EXAMPLE.replace("kind: ", "kind:\u{a0}").into(), "line 2 has a no-break space"),
+        (document(&format!("W{{identity: [{}]}}", "'@key', ".repeat(33))).into(), "more than 32 fields"),
         (b"# nothing\n".into(), "the file is empty"),
         (b"id: a\nname: caf\xe9\n".into(), ":2:1: error: this is not UTF-8"),
         (b"id: a\nschema:\n\t- name: o\n".into(), "this is not YAML"),
