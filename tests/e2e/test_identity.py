@@ -1,9 +1,9 @@
-"""Identities other than one field: CloudEvents, composite keys, and none."""
+"""Other identities and event times than the example's: CloudEvents, composite keys, a plain long, and none."""
 
 import json
 
 from support.contracts import options_of
-from support.events import event, good, now, plain, rfc3339
+from support.events import AVRO_SCHEMA, event, good, now, plain, rfc3339
 from support.kafka import Record
 
 
@@ -68,6 +68,15 @@ def test_a_composite_identity_from_key_and_header_keeps_distinct_ids_distinct(pi
     assert set(outcomes(pipeline, *distinct)) == {"clean"}
     others = [distinct[0], record(b"far too long", b"c"), record(b"a", None)]
     assert outcomes(pipeline, *others) == ["duplicate", "length", "required"]
+
+
+def test_a_time_in_a_plain_long_is_read_in_the_contracts_unit(pipeline):
+    options_of(pipeline.contract.field("occurred_at"))["timeUnit"] = "milliseconds"
+    pipeline.start().await_above("dedupe_horizon_timestamp_seconds", now(hours=-25).timestamp())
+    fields = [field | {"type": "long"} if field["name"] == "occurred_at" else field for field in AVRO_SCHEMA["fields"]]
+    times = [int(now().timestamp() * per_second) for per_second in (1, 1000, 1_000_000)]
+    values = [pipeline.serializers.avro(event(occurred_at=time), AVRO_SCHEMA | {"fields": fields}) for time in times]
+    assert pipeline.judge(*values) == ["too_late", "clean", "future"]
 
 
 def test_a_contract_without_an_identity_remembers_nothing_and_may_forbid_tombstones(pipeline):

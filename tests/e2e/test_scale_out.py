@@ -3,7 +3,11 @@
 import json
 import os
 from collections import defaultdict
+from functools import partial
+from operator import ge
 
+from drills.soak import roll
+from drills.traffic import Traffic
 from support import wire
 from support.events import event, good, now, plain, rfc3339
 from support.kafka import Record
@@ -56,6 +60,33 @@ def test_sharding_by_key_keeps_each_keys_order_across_a_crash_and_several_worker
     # With as many partitions as the input, Java's partitioner puts each key in the same one.
     assert pipeline.kafka.partitions(pipeline.clean) == 3
     assert by_key(record for record in pipeline.read_clean() if record.key) == by_key(sent)
+
+
+def test_a_rolling_restart_under_load_loses_and_repeats_nothing(pipeline):
+    replicas = [pipeline.start(), pipeline.start()]
+    traffic = Traffic(pipeline, rate=100, seed=1)
+    with traffic.flowing():
+        roll(replicas)
+    result = pipeline.settle()
+    assert (result.inputs, set(result.outcomes())) == (traffic.sent, {"clean", "duplicate"})
+
+
+def test_the_gates_own_topics_are_trimmed_and_a_restart_still_knows_the_live_ids(pipeline):
+    pipeline.contract.options["dedupeWindow"] = "4s"
+    replica = pipeline.start()
+    live = good(10, occurred_at=now(minutes=4))
+    pipeline.judge(*live, *good(200, occurred_at=now(seconds=5)))
+
+    topics = [pipeline.own(role) for role in ("handover", "ids", "tallies")]
+    written = {topic: pipeline.kafka.end_offsets(topic) for topic in topics}
+    for topic, ends in written.items():
+        starts = partial(pipeline.kafka.start_offsets, topic)
+        wait_for(lambda starts=starts, ends=ends: all(map(ge, starts(), ends)), f"{topic} to be trimmed", timeout=180)
+    replica.await_metric("dedupe_ids", len(live))
+
+    assert replica.terminate() == 0
+    replica.restart()
+    assert set(pipeline.judge(*live)) == {"duplicate"}
 
 
 def test_a_slow_output_leaves_the_backlog_in_the_input_and_still_makes_progress(pipeline):
