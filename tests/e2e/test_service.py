@@ -139,11 +139,24 @@ def test_a_rule_that_cannot_be_enforced_is_refused_until_acknowledged(pipeline):
     assert pipeline.judge(*good(1)) == ["clean"]
 
 
-def test_a_missing_input_or_reference_is_named(pipeline):
-    pipeline.gate["input"] = [f"{pipeline.name}.typo"]
-    assert f"{pipeline.name}.typo" in pipeline.refusal()
-    pipeline.gate |= {"input": [pipeline.input], "references": {}}
+def test_a_reference_that_is_not_configured_is_refused(pipeline):
+    pipeline.gate["references"] = {}
     assert "customers" in pipeline.refusal()
+
+
+def test_a_missing_input_is_named_and_waited_for(pipeline):
+    late = f"{pipeline.name}.late"
+    pipeline.gate["input"] = [late]
+    replica = pipeline.launch()
+    replica.await_hold("broker")
+    status, why = replica.request("/readyz")
+    assert (status, replica.status("/healthz")) == (503, 200)
+    assert late in why
+
+    pipeline.kafka.create(late)
+    pipeline.kafka.send(late, good(3))
+    replica.await_ready()
+    assert pipeline.settle().outcomes() == {"clean": 3}
 
 
 def test_a_start_with_other_sharding_identity_or_rules_than_those_stored_is_refused(pipeline):
