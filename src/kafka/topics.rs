@@ -92,7 +92,11 @@ impl Blueprint {
             flaws.extend(when.then(|| Flaw { is_vital, message: format!("{}: {message}", self.name) }));
         };
 
-        let partitions = format!("it has {} partitions, and needs {}", layout.partitions, self.partitions);
+        let mut partitions =
+            format!("it has {} partitions, and needs {}", layout.partitions, self.partitions);
+        if matches!(stream, Stream::Handover | Stream::Ids) {
+            partitions += ": one for each of the gate's `shards`, which cannot change after its first start";
+        }
         flaw(true, is_own && layout.partitions != self.partitions, &partitions);
         flaw(true, config.is_empty(), "its settings cannot be read; allow DescribeConfigs");
         let compacted = policy.contains("compact") && !is_compacted(stream);

@@ -89,17 +89,15 @@ impl Deliveries {
     }
 
     fn refuse(&mut self, stream: Stream, code: RDKafkaErrorCode) {
-        // Records that are purged because of an earlier error would hide it.
-        let hides = |code| {
-            matches!(
-                code,
-                RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight | RDKafkaErrorCode::State
-            )
-        };
-        if self.refused.is_none_or(|(_, earlier)| hides(earlier) && !hides(code)) {
+        if self.refused.is_none_or(|(_, earlier)| is_consequence(earlier) && !is_consequence(code)) {
             self.refused = Some((stream, code));
         }
     }
+}
+
+/// Records that are purged because of an earlier error would hide it.
+fn is_consequence(code: RDKafkaErrorCode) -> bool {
+    matches!(code, RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight | RDKafkaErrorCode::State)
 }
 
 struct Callbacks {
@@ -210,6 +208,9 @@ impl Writer {
                 self.failure = Some(Failure::new(message.to_string()));
             }
         }
+        if let Some(failure) = self.cause_of_purge() {
+            return Err(failure);
+        }
         let mut deliveries = self.callbacks.deliveries.lock();
         deliveries.end_run();
         match (deliveries.refused, &self.failure) {
@@ -233,6 +234,15 @@ impl Writer {
             (None, Some(failure)) => Err(failure.clone()),
             (None, None) => Ok(deliveries.written.clone()),
         }
+    }
+
+    /// When the coordinator refuses a topic, every record is purged, those of other topics too, and
+    /// only the transaction's own error says why.
+    fn cause_of_purge(&self) -> Option<Failure> {
+        let refused = self.callbacks.deliveries.lock().refused;
+        refused.filter(|(_, code)| self.open && is_consequence(*code))?;
+        // SAFETY: the client is alive. Inside a transaction this call changes nothing, and returns its error.
+        self.outcome(unsafe { native::rd_kafka_begin_transaction(self.client.native_ptr()) }).err()
     }
 
     /// Fails unless `generation` is still the group's, which is what fences a zombie.
@@ -300,7 +310,9 @@ impl Writer {
             } else {
                 message.into_owned()
             };
-            let failure = Failure { retriable, ..Failure::new(message) };
+            let is_refusal = native::rd_kafka_error_code(error)
+                == RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+            let failure = Failure { retriable, is_refusal, message };
             native::rd_kafka_error_destroy(error);
             Err(failure)
         }

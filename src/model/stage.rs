@@ -128,6 +128,11 @@ pub trait Stage {
     /// Stands in for [`Stage::tick`] while no lane is restored.
     fn tidy(&mut self, _now: Time) {}
 
+    /// What would hold the next record of any lane, so that it shows while none is waiting.
+    fn barrier(&self) -> Option<&Hold> {
+        None
+    }
+
     /// Sends all that is still buffered for consumers.
     fn flush(&mut self, _out: &mut impl Outbox) {}
 

@@ -273,6 +273,10 @@ impl<S: Schemas> Stage for Screen<S> {
         self.inputs.values().any(Input::is_changed)
     }
 
+    fn barrier(&self) -> Option<&Hold> {
+        self.barrier.as_ref()
+    }
+
     fn flush(&mut self, out: &mut impl Outbox) {
         self.packs.flush(out);
         self.judge.samplers().for_each(|sampler| sampler.seal(out));

@@ -158,7 +158,7 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
             }
         }
         let restoring = self.restorer.lanes().count();
-        let lane_holds = self.tracks.values().filter_map(Track::hold).cloned();
+        let lane_holds = self.tracks.values().filter_map(Track::hold).chain(self.stage.barrier()).cloned();
         let setback = self.setback.as_ref().map(|(hold, _)| hold.clone());
         let status = Status {
             is_member: self.member.generation().is_some(),
