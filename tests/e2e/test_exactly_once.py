@@ -23,7 +23,7 @@ def traffic(pipeline, count):
     choose = random.Random(count).choice
     for index in range(count):
         outcome = choose(list(FAULTS)) if index % 10 == 5 else "clean"
-        fields = event(**FAULTS.get(outcome, {}))
+        fields = event(is_test=False) | FAULTS.get(outcome, {})
         for _ in range(2 if index % 10 == 0 else 1):
             yield choose(encoders)(fields), outcome
 

@@ -34,7 +34,7 @@ def test_garbage_between_good_records_is_quarantined_and_the_partition_goes_on(g
         avro + b"\0": "malformed",
         framed(schema_id, wire.varint(400_000_000)): "malformed",
         gate.serializers.avro("text", "string"): "malformed",
-        gate.serializers.avro(None, ["null", "string"]): "malformed",
+        gate.serializers.avro("text", ["null", "string"]): "malformed",
         b'{"a":' + b"[" * 400_000: "too_large",
         b'{"event_id":"\xff"}': "malformed",
     }

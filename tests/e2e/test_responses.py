@@ -19,7 +19,7 @@ def test_a_rule_stops_the_feed_on_every_replica_until_an_operator_resumes_it(new
     second = pipeline.launch()
     second.await_hold("stopped")
     assert pipeline.kafka.count(pipeline.clean) == 5
-    assert "unit.enum" in first.log()
+    wait_for(lambda: "unit.enum" in second.log(), "the log to name the rule")
 
     pipeline.command("override", "resume", "--reason", "the producer is rolled back")
     assert pipeline.settle().outcomes() == {"clean": 25, "enum": 1}

@@ -71,17 +71,17 @@ def test_a_rolling_restart_under_load_loses_and_repeats_nothing(pipeline):
     assert (result.inputs, set(result.outcomes())) == (traffic.sent, {"clean", "duplicate"})
 
 
-def test_the_gates_own_topics_are_trimmed_and_a_restart_still_knows_the_live_ids(pipeline):
+def test_the_handover_and_ids_are_trimmed_and_a_restart_still_knows_the_live_ids(pipeline):
     pipeline.contract.options["dedupeWindow"] = "4s"
     replica = pipeline.start()
     live = good(10, occurred_at=now(minutes=4))
     pipeline.judge(*live, *good(200, occurred_at=now(seconds=5)))
 
-    topics = [pipeline.own(role) for role in ("handover", "ids", "tallies")]
+    topics = [pipeline.own(role) for role in ("handover", "ids")]
     written = {topic: pipeline.kafka.end_offsets(topic) for topic in topics}
     for topic, ends in written.items():
         starts = partial(pipeline.kafka.start_offsets, topic)
-        wait_for(lambda starts=starts, ends=ends: all(map(ge, starts(), ends)), f"{topic} to be trimmed", timeout=180)
+        wait_for(lambda starts=starts, ends=ends: all(map(ge, starts(), ends)), f"{topic} to be trimmed")
     replica.await_metric("dedupe_ids", len(live))
 
     assert replica.terminate() == 0

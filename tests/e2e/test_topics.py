@@ -22,7 +22,7 @@ def test_a_record_that_no_output_can_take_becomes_a_stub(new_pipeline):
     pipeline.gate["max_record_size"] = "300KiB"
     pipeline.start()
 
-    old = Record(plain(event()), timestamp=int(now(hours=-2).timestamp() * 1000))
+    old = Record(plain(event(occurred_at=now(hours=-2))), timestamp=int(now(hours=-2).timestamp() * 1000))
     sent = pipeline.send([*good(1), padded(70_000), padded(200_000), padded(400_000), old, *good(1)])
     result = pipeline.settle()
     assert list(map(result.outcome, sent)) == ["clean", "too_large", "too_large", "too_large", "too_late", "clean"]

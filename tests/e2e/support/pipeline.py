@@ -68,7 +68,7 @@ class Pipeline:
         """Runs `weirgate ARGUMENTS --config FILE` to its end."""
         self.write_files()
         command = [str(binary()), *arguments, "--config", str(self.config_file)]
-        env = {**os.environ, "WEIRGATE__ADMIN__LISTEN": f"{HOST}:{free_port()}", **env}
+        env = {**os.environ, "USER": "tester", "WEIRGATE__ADMIN__LISTEN": f"{HOST}:{free_port()}", **env}
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, check=False)
         if expect is not None and done.returncode != expect:
             raise AssertionError(f"{arguments} ended with {done.returncode}:\n{done.stdout}{done.stderr}")

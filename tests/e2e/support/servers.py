@@ -41,7 +41,8 @@ def node_settings(node: int, port: int, controllers: Mapping[int, int]) -> dict[
     brokers = len(controllers)
     return {
         **_SMALL_AND_PROMPT,
-        **_OPEN_AUTHORIZER,
+        # Several controllers could not vote before an authorizer has loaded, which takes a vote.
+        **(_OPEN_AUTHORIZER if brokers == 1 else {}),
         "node.id": str(node),
         "process.roles": "broker,controller",
         "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{HOST}:{controllers[node]}",
