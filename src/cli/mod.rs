@@ -1,6 +1,7 @@
 //! The command line: one file per command.
 
 mod books;
+mod check;
 mod decide;
 mod decisions;
 mod demo;
@@ -40,6 +41,8 @@ enum Command {
     /// Tell whether a billing period is safe to invoice
     #[command(subcommand)]
     Period(period::Command),
+    /// Judge records in files, or a gate's recent input, without changing anything
+    Check(check::Args),
     /// End a hold that only an operator can
     #[command(subcommand)]
     Override(overrides::Override),
@@ -60,11 +63,17 @@ pub fn main() -> ExitCode {
     match dispatch(Cli::parse().command) {
         Ok(Finding::Fine) => ExitCode::SUCCESS,
         Ok(Finding::AtFault) => ExitCode::from(1),
+        // Whoever closed the pipe has read enough.
+        Err(error) if is_closed_pipe(&error) => ExitCode::from(2),
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::from(2)
         }
     }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }
 
 fn dispatch(command: Command) -> anyhow::Result<Finding> {
@@ -75,6 +84,7 @@ fn dispatch(command: Command) -> anyhow::Result<Finding> {
         Command::Run(args) => run::run(args),
         Command::Demo(args) => demo::run(args),
         Command::Period(command) => period::run(command),
+        Command::Check(args) => check::run(&args),
         Command::Override(command) => overrides::run(command),
         Command::Decisions(args) => decisions::run(args),
     }

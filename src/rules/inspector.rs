@@ -236,7 +236,8 @@ fn tombstone() -> Violation {
 }
 
 impl<'a> Inspection<'a> {
-    fn undecoded(version: usize, violation: Option<Violation>) -> Inspection<'a> {
+    /// Of a record that has no fields to judge.
+    pub fn undecoded(version: usize, violation: Option<Violation>) -> Inspection<'a> {
         Inspection {
             version,
             facts: Facts::NONE,

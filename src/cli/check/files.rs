@@ -1,0 +1,100 @@
+//! Streams the records of files and of standard input to the judge.
+
+use std::fs::File;
+use std::io::{self, BufReader, IsTerminal, Read};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use uuid::Uuid;
+
+use super::avro_file::{self, AvroFile};
+use super::json_file::JsonFile;
+use super::judge::{Arrival, Judge, Source};
+use super::progress_bar;
+use crate::contract::printable;
+use crate::decode::{FixedSchemas, SchemaKey};
+use crate::model::{HeaderBuffer, Record, Time};
+
+const STANDARD_INPUT: &str = "-";
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub fn check(files: &[PathBuf], now: Option<Time>, judge: &mut Judge) -> Result<()> {
+    ensure!(
+        !files.is_empty() || !io::stdin().is_terminal(),
+        "name the files to check, or read a gate's input with --config FILE --since 1h"
+    );
+    let only_standard_input = [PathBuf::from(STANDARD_INPUT)];
+    let files = if files.is_empty() { &only_standard_input } else { files };
+    let sizes = files.iter().map(|file| size_of(file)).collect::<Result<Vec<_>>>()?;
+    let bar = progress_bar(sizes.into_iter().sum(), "{bytes}", judge.style());
+    let at = now.unwrap_or_else(Time::now);
+    let arrival = Arrival { at, now: at, is_known: now.is_some() };
+    for file in files {
+        let name = if file == Path::new(STANDARD_INPUT) { "stdin".into() } else { name_of(file) };
+        open(file).and_then(|bytes| read(bar.wrap_read(bytes), &name, arrival, judge)).context(name)?;
+    }
+    Ok(())
+}
+
+fn name_of(file: &Path) -> String {
+    printable(&file.to_string_lossy())
+}
+
+/// Finds a mistyped name before any work is done. A pipe has no size.
+fn size_of(file: &Path) -> Result<Option<u64>> {
+    if file == Path::new(STANDARD_INPUT) {
+        return Ok(None);
+    }
+    let metadata = file.metadata().with_context(|| format!("cannot read {}", name_of(file)))?;
+    Ok(metadata.is_file().then_some(metadata.len()))
+}
+
+fn open(file: &Path) -> Result<Box<dyn Read>> {
+    Ok(if file == Path::new(STANDARD_INPUT) {
+        Box::new(io::stdin().lock())
+    } else {
+        Box::new(File::open(file)?)
+    })
+}
+
+fn read(mut bytes: impl Read, file: &str, arrival: Arrival, judge: &mut Judge) -> Result<()> {
+    let mut start = Vec::new();
+    bytes.by_ref().take(avro_file::MAGIC.len() as u64).read_to_end(&mut start)?;
+    match start.as_slice() {
+        avro_file::MAGIC => read_avro(bytes, file, arrival, judge),
+        [0x1f, 0x8b, ..] => bail!("the file is compressed with gzip; pipe it in through zcat"),
+        b"PAR1" | b"PK\x03\x04" => bail!("this is not JSON Lines, a JSON array or an Avro container"),
+        _ => read_json(start.chain(bytes), file, arrival, judge),
+    }
+}
+
+fn read_json(bytes: impl Read, file: &str, arrival: Arrival, judge: &mut Judge) -> Result<()> {
+    // Bytes that are not UTF-8 pass through, to get their verdict.
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let mut records = JsonFile::open(BufReader::with_capacity(BUFFER_BYTES, text), judge.max_record_size)?;
+    let (mut value, mut schemas) = (Vec::new(), FixedSchemas::default());
+    while let Some(line) = records.next(&mut value)? {
+        settled(judge.offer(&Record::of(&value), Source::Line { file, line }, arrival, &mut schemas)?)?;
+    }
+    Ok(())
+}
+
+/// Each datum is presented as a Kafka record that names its schema in a header.
+fn read_avro(bytes: impl Read, file: &str, arrival: Arrival, judge: &mut Judge) -> Result<()> {
+    let mut records = AvroFile::open(BufReader::with_capacity(BUFFER_BYTES, bytes))?;
+    let (mut schemas, mut headers) = (FixedSchemas::default(), HeaderBuffer::default());
+    schemas.insert(SchemaKey::Guid(Uuid::nil()), records.schema()?);
+    headers.push(b"__value_schema_id", Some(&[&[1], &Uuid::nil().as_bytes()[..]].concat()));
+    while let Some((number, value)) = records.next()? {
+        let record = Record { headers: headers.headers(), ..Record::of(value) };
+        settled(judge.offer(&record, Source::Datum { file, number }, arrival, &mut schemas)?)?;
+    }
+    Ok(())
+}
+
+/// With fixed schemas and complete references there is nothing to wait for.
+fn settled(outcome: ControlFlow<(), crate::model::Hold>) -> Result<()> {
+    outcome.continue_value().map_or(Ok(()), |hold| bail!(hold.detail))
+}
