@@ -49,7 +49,8 @@ fn listed(mut items: impl Iterator<Item = String>) -> String {
 }
 
 pub fn mismatch(node: &Node, value: Value<'_>, mismatch: Mismatch) -> String {
-    let subject = shown(value, node.sensitive);
+    // An object that was sent as a string still has its secrets in it.
+    let subject = shown(value, node.holds_sensitive());
     let expected = match &node.shape {
         Shape::Any | Shape::String | Shape::Binary => "a string",
         Shape::Integer => "an integer",

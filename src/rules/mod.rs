@@ -14,6 +14,8 @@ mod node;
 mod plan;
 mod reference;
 mod rulebook;
+#[cfg(test)]
+mod tests;
 mod version;
 mod walk;
 

@@ -11,6 +11,8 @@ use crate::model::{Date, DateTime, Number, TimeOfDay};
 
 const SECOND: i128 = 1_000_000_000;
 const DAY: i128 = 86_400 * SECOND;
+/// An expression may read a value many times, at a fixed charge.
+const MAX_TEXT_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Temporal {
@@ -50,6 +52,7 @@ impl Clock {
         let read = match (self.kind, value, self.unit) {
             (Temporal::Timestamp, Value::Timestamp(written), _) => self.placed(written),
             (Temporal::Date, Value::Date(_), _) | (Temporal::Time, Value::Time(_), _) => Some(value),
+            (_, Value::Text(text), _) if text.len() > MAX_TEXT_BYTES => None,
             (_, Value::Text(text), _) => match &self.format {
                 Some(format) => self.formatted(format, text),
                 None => self.standard(text),

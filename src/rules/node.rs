@@ -113,6 +113,10 @@ impl Node {
         }
     }
 
+    pub fn holds_sensitive(&self) -> bool {
+        self.sensitive || self.children().into_iter().any(Node::holds_sensitive)
+    }
+
     /// The nodes directly inside this one.
     pub fn children(&self) -> Vec<&Node> {
         match &self.shape {

@@ -14,6 +14,9 @@ use crate::contract::{Check, Response, Rule, Zone};
 use crate::decode::{Entries, Items, Value};
 use crate::model::{Code, Hold, Number, Time};
 
+/// An expression may read a map's key many times, at a fixed charge.
+const MAX_NUMERIC_KEY_BYTES: usize = 40;
+
 pub struct Walk<'w> {
     pub references: &'w References,
     pub moment: Moment,
@@ -127,10 +130,12 @@ impl Walk<'_> {
 pub fn with_key<T>(key: &Node, name: &str, take: impl FnOnce(Value<'_>) -> T) -> T {
     match (&key.shape, name) {
         (Shape::Boolean, "true" | "false") => take(Value::Bool(name == "true")),
-        (Shape::Integer | Shape::Number, _) => match name.parse::<Number>() {
-            Ok(number) => take(Value::Number(&number)),
-            Err(_) => take(Value::Text(name)),
-        },
+        (Shape::Integer | Shape::Number, _) if name.len() <= MAX_NUMERIC_KEY_BYTES => {
+            match name.parse::<Number>() {
+                Ok(number) => take(Value::Number(&number)),
+                Err(_) => take(Value::Text(name)),
+            }
+        }
         _ => take(Value::Text(name)),
     }
 }

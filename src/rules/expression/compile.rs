@@ -7,7 +7,7 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, MapExpr, operato
 use regex::Regex;
 
 use super::functions::{FUNCTIONS, Function};
-use super::parse::parse;
+use super::parse::{MAX_DEPTH, parse, too_deep};
 use super::program::{Arithmetic, Fuel, Loop, LoopKind, Op};
 use super::types::Ty;
 use super::value::{Held, Val};
@@ -15,7 +15,6 @@ use crate::contract::{Problem, Problems, Rule};
 use crate::model::Number;
 use crate::rules::node::Node;
 
-const MAX_DEPTH: usize = 64;
 const MAX_NESTED_LOOPS: usize = 3;
 const LOOPS: [&str; 6] = ["all", "exists", "exists_one", "existsOne", "filter", "map"];
 
@@ -30,7 +29,15 @@ pub fn compile(
     problems: &mut Problems,
 ) -> Option<Op> {
     let variables = Vec::from_iter(owner.map(|owner| ("value".to_owned(), Ty::of(owner))));
-    let mut compiler = Compiler { rule, nodes, variables, depth: 0, loops: 0, problems: Problems::default() };
+    let mut compiler = Compiler {
+        rule,
+        nodes,
+        variables,
+        depth: 0,
+        loops: 0,
+        fuel: Fuel::full(),
+        problems: Problems::default(),
+    };
     let program = match parse(source) {
         Ok(source) => match source.guard.map(|guard| compiler.condition(&guard)) {
             Some(guard) => Op::If(Box::new([guard, compiler.condition(&source.body), TRUE])),
@@ -51,8 +58,10 @@ struct Compiler<'n> {
     nodes: &'n [Node],
     /// The innermost is last.
     variables: Vec<(String, Ty<'n>)>,
-    depth: usize,
+    depth: u16,
     loops: usize,
+    /// For the calls that are worked out while loading.
+    fuel: Fuel,
     problems: Problems,
 }
 
@@ -76,7 +85,7 @@ impl<'n> Compiler<'n> {
 
     fn compile(&mut self, expr: &IdedExpr) -> Typed<'n> {
         if self.depth == MAX_DEPTH {
-            return self.refuse(format!("the expression is more than {MAX_DEPTH} operations deep"));
+            return self.refuse(too_deep());
         }
         self.depth += 1;
         let typed = match &expr.expr {
@@ -296,7 +305,7 @@ impl<'n> Compiler<'n> {
             return self.refuse(format!("{zone:?} is not a time zone such as Europe/Berlin or -08:00"));
         }
         // `duration('1h')` is worked out once, and `duration('1 hour')` is found out now.
-        match constants(&ops).map(|values| function.call(&values, &mut Fuel::full())) {
+        match constants(&ops).map(|values| function.call(&values, &mut self.fuel)) {
             Some(Ok(value)) => (Op::Constant(value), ty),
             Some(Err(fault)) => self.refuse(fault.to_string()),
             None => (Op::Call(function, ops), ty),

@@ -11,8 +11,6 @@ mod library;
 mod operators;
 mod parse;
 mod program;
-#[cfg(test)]
-mod tests;
 mod types;
 mod value;
 

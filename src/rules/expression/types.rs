@@ -6,6 +6,8 @@ use super::program::Arithmetic;
 use crate::rules::moment::Temporal;
 use crate::rules::node::{Node, Shape};
 
+const MAX_SIZE: usize = 32;
+
 #[derive(Clone, Debug)]
 pub enum Ty<'n> {
     /// Not known before a record is seen. Also the type of whatever has an error, which so makes no more.
@@ -39,11 +41,24 @@ impl<'n> Ty<'n> {
     }
 
     pub fn list(items: Ty<'n>) -> Ty<'n> {
-        Ty::List(Box::new(items))
+        Ty::List(items.boxed())
     }
 
     pub fn map(keys: Ty<'n>, values: Ty<'n>) -> Ty<'n> {
-        Ty::Map(Box::new(keys), Box::new(values))
+        Ty::Map(keys.boxed(), values.boxed())
+    }
+
+    /// A chain of `map(x, {x: x})` doubles its type with each link, so a large one is left unknown.
+    fn boxed(self) -> Box<Ty<'n>> {
+        Box::new(if self.size() > MAX_SIZE { Ty::Dyn } else { self })
+    }
+
+    fn size(&self) -> usize {
+        match self {
+            Ty::List(items) => 1 + items.size(),
+            Ty::Map(keys, values) => 1 + keys.size() + values.size(),
+            _ => 1,
+        }
     }
 
     /// Whether one value could have both types.

@@ -1,5 +1,7 @@
 //! Reads a key set from a CSV file as people and spreadsheets save them.
 
+use std::cmp::Reverse;
+
 use csv::{Reader, ReaderBuilder, StringRecord, Trim};
 
 use super::{KeySet, KeyShape};
@@ -11,7 +13,7 @@ const MAX_TITLE_ROWS: usize = 50;
 struct Header {
     row: usize,
     delimiter: u8,
-    width: usize,
+    names: StringRecord,
     /// Where each of the key's columns is.
     positions: Vec<usize>,
 }
@@ -20,10 +22,11 @@ impl KeySet {
     /// The keys in the columns that `shape` names. An error names the line, and shows none of the data.
     pub fn from_csv(bytes: &[u8], shape: &KeyShape) -> Result<KeySet, String> {
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        let headers = DELIMITERS.into_iter().filter_map(|delimiter| Header::find(&text, delimiter, shape));
+        let headers =
+            DELIMITERS.into_iter().flat_map(|delimiter| Header::candidates(&text, delimiter, shape));
         // A title may mention a column, but it is narrower than the header.
         let header =
-            headers.min_by_key(|header| (usize::MAX - header.width, header.row)).ok_or_else(|| {
+            headers.min_by_key(|header| (Reverse(header.named_columns()), header.row)).ok_or_else(|| {
                 format!("no header row names {}; a CSV file in UTF-8 is expected", shape.column_names())
             })?;
         let (mut keys, mut rows) = (KeySet::default(), reader(&text, header.delimiter));
@@ -50,26 +53,33 @@ impl KeySet {
 }
 
 impl Header {
-    fn find(text: &str, delimiter: u8, shape: &KeyShape) -> Option<Header> {
+    /// The rows near the top that name all of the key's columns.
+    fn candidates(text: &str, delimiter: u8, shape: &KeyShape) -> Vec<Header> {
         let rows = reader(text, delimiter).into_records().map_while(Result::ok).take(MAX_TITLE_ROWS);
-        rows.enumerate().find_map(|(row, cells)| {
+        let headers = rows.enumerate().filter_map(|(row, names)| {
             let position = |name: &str| {
-                let exact = cells.iter().position(|cell| cell == name);
-                exact.or_else(|| cells.iter().position(|cell| folded(cell) == folded(name)))
+                let exact = names.iter().position(|cell| cell == name);
+                exact.or_else(|| names.iter().position(|cell| folded(cell) == folded(name)))
             };
             let positions =
                 shape.columns.iter().map(|column| position(&column.name)).collect::<Option<_>>()?;
-            Some(Header { row, delimiter, width: cells.len(), positions })
-        })
+            Some(Header { row, delimiter, names, positions })
+        });
+        headers.collect()
+    }
+
+    fn named_columns(&self) -> usize {
+        self.names.iter().filter(|name| !name.is_empty()).count()
     }
 
     fn add(&self, row: &StringRecord, shape: &KeyShape, keys: &mut KeySet) -> Result<(), String> {
-        let cells = || self.positions.iter().map(|position| row.get(*position).unwrap_or_default());
-        let is_header = || cells().zip(&shape.columns).all(|(cell, column)| cell == column.name);
-        if cells().any(str::is_empty) || is_header() {
+        let cells = || self.positions.iter().map(|position| unquoted(row.get(*position).unwrap_or_default()));
+        // Files that were joined repeat their header.
+        let is_header = row.iter().map(|cell| cell.trim_start_matches('\u{feff}')).eq(&self.names);
+        if is_header || cells().any(str::is_empty) {
             return Ok(());
         }
-        if row.iter().skip(self.width).any(|cell| !cell.is_empty()) {
+        if row.iter().skip(self.names.len()).any(|cell| !cell.is_empty()) {
             let delimiter = char::from(self.delimiter);
             return Err(format!(
                 "the row has more cells than the header; quote cells that hold {delimiter:?}"
@@ -91,6 +101,11 @@ fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
         .flexible(true)
         .trim(Trim::All)
         .from_reader(text.as_bytes())
+}
+
+/// The reader leaves the quotes on a cell that has a space before it.
+fn unquoted(cell: &str) -> &str {
+    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }
 
 fn line_of(text: &str, offset: usize) -> usize {

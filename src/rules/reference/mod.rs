@@ -4,8 +4,6 @@ mod csv_file;
 mod kafka_key;
 mod key;
 mod set;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,0 +1,85 @@
+use std::time::Duration;
+
+use super::*;
+use crate::model::HoldReason;
+
+const GRACE: Duration = Duration::from_secs(10);
+
+/// The outcome `now` seconds after noon, with a reference that is current to `complete_to`.
+fn outcome(bench: &mut Bench, value: &str, now: u64, complete_to: u64) -> Result<String, HoldReason> {
+    let (keys, after) = (bench.keys("customer_id\nC021"), |seconds| NOON + Duration::from_secs(seconds));
+    bench.references.set("customers", Reference { keys, grace: GRACE, complete_to: after(complete_to) });
+    bench.moment.now = after(now);
+    let inspection = bench.inspect(&Record::of(value.as_bytes()));
+    inspection.map(|inspection| codes(&inspection.violations)).map_err(|hold| hold.reason)
+}
+
+#[test]
+fn nothing_is_judged_by_a_reference_that_is_not_loaded() {
+    let mut bench = Bench::new(&[EXAMPLE]);
+    for value in [GOOD.to_owned(), GOOD.replace("1200", "-1")] {
+        assert_eq!(bench.inspect(&Record::of(value.as_bytes())).unwrap_err().reason, HoldReason::Reference);
+    }
+}
+
+#[test]
+fn a_key_is_unknown_only_once_the_reference_is_current_past_the_grace() {
+    let (bench, stranger) = (&mut Bench::example(), GOOD.replace("C021", "C999"));
+    assert_eq!(outcome(bench, &stranger, 9, 9), Err(HoldReason::ReferenceGrace));
+    assert_eq!(outcome(bench, &stranger, 3600, 9), Err(HoldReason::Reference));
+    assert_eq!(outcome(bench, &stranger, 10, 10), Ok("unknown_reference".into()));
+    assert_eq!(outcome(bench, GOOD, 3600, 0), Ok(String::new()));
+}
+
+#[test]
+fn a_record_that_is_lost_anyway_does_not_wait() {
+    let doomed = GOOD.replace("C021", "C999").replace("1200", "-1");
+    assert_eq!(outcome(&mut Bench::example(), &doomed, 0, 0), Ok("unknown_reference range".into()));
+    let only_warned = GOOD.replace("C021", "C999").replace("1200", "20000000");
+    assert_eq!(outcome(&mut Bench::example(), &only_warned, 0, 0), Err(HoldReason::ReferenceGrace));
+}
+
+#[test]
+fn the_feed_is_not_stopped_for_a_key_that_may_still_come() {
+    let stopping = EXAMPLE.replace("dedupeWindow: 24h", "responses: {customer_id.relationship: stop}");
+    let doomed = GOOD.replace("C021", "C999").replace("1200", "-1");
+    assert_eq!(outcome(&mut Bench::new(&[&stopping]), &doomed, 0, 0), Err(HoldReason::ReferenceGrace));
+}
+
+pub fn composite() -> Bench {
+    let relationship =
+        "relationships: [{from: [events.region, events.plan], to: [plans.region, plans.plan]}]";
+    let fields = "{name: region, logicalType: string}, {name: plan, logicalType: integer}";
+    Bench::new(&[&contract(fields, "", relationship)])
+}
+
+#[test]
+fn a_composite_key_matches_as_a_whole_and_is_skipped_if_a_part_is_missing() {
+    let mut bench = composite().with_keys("plan,region\n007,eu1\n2,us");
+    let cases = [
+        (r#"{"region":"eu1","plan":7.0}"#, ""),
+        (r#"{"region":"eu","plan":17}"#, "unknown_reference"),
+        (r#"{"region":"us","plan":7}"#, "unknown_reference"),
+        (r#"{"region":"mars"}"#, ""),
+        (r#"{"region":"mars","plan":"7"}"#, "type"),
+    ];
+    for (value, expected) in cases {
+        assert_eq!(bench.codes(value), expected, "{value}");
+    }
+}
+
+#[test]
+fn each_item_of_an_array_is_looked_up() {
+    let mut bench =
+        Bench::of("{name: x, items: {relationships: [{to: plans.plan}]}}").with_keys("plan\na\n1");
+    assert_eq!(bench.codes(r#"{"x":["a",1,null]}"#), "");
+    assert_eq!(bench.value(r#"{"x":["a","b"]}"#).violations[0].field.as_deref(), Some("x[1]"));
+}
+
+#[test]
+fn versions_must_agree_on_the_columns_of_a_reference() {
+    let by =
+        |column: &str| contract(&format!("{{name: x, relationships: [{{to: plans.{column}}}]}}"), "", "");
+    let problems = rulebook(&[&by("plan"), &by("region").replace("1.0.0", "2.0.0")]).unwrap_err();
+    assert!(problems.to_string().contains("looks into `plans` by the columns `plan`"), "{problems}");
+}
