@@ -1,6 +1,7 @@
 //! The commands that need no broker, through the binary. One module per command, in one test binary,
 //! since each binary costs a link.
 
+mod check;
 mod diff;
 mod lint;
 mod support;
