@@ -7,6 +7,7 @@ mod decisions;
 mod demo;
 mod diff;
 mod doctor;
+mod init;
 mod lint;
 mod output;
 mod overrides;
@@ -28,6 +29,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Draft a contract from a schema or from sample records
+    Init(init::Args),
     /// Find a contract's faults, and list what a gate would not enforce
     Lint(lint::Args),
     /// Class the changes between two versions of a contract
@@ -78,6 +81,7 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 fn dispatch(command: Command) -> anyhow::Result<Finding> {
     match command {
+        Command::Init(args) => init::run(&args),
         Command::Lint(args) => lint::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Doctor(arguments) => doctor::run(arguments),

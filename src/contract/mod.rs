@@ -18,7 +18,9 @@ mod wording;
 pub use calendar::Calendar;
 pub use field::{Field, Kind, Origin, TimeUnit};
 pub use model::{Contract, Envelope, Measure, NotEnforced, Reference, Waiver, WriterSchema};
-pub use odcs::{Document, LoadError, Reading, from_text, load, read_text};
+#[cfg(test)]
+pub use odcs::load;
+pub use odcs::{Document, LoadError, Reading, from_text, read_text};
 pub use problem::{Place, Problem, Problems, Severity, nearest, printable};
 pub use rule::{Check, Literal, Response, Rule, TextFormat, Zone};
 pub use terms::Terms;

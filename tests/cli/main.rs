@@ -3,5 +3,6 @@
 
 mod check;
 mod diff;
+mod init;
 mod lint;
 mod support;

@@ -53,6 +53,10 @@ impl<R: BufRead> AvroFile<R> {
         })
     }
 
+    pub fn schema_text(&self) -> &str {
+        &self.schema_text
+    }
+
     pub fn schema(&self) -> Result<WriterSchema> {
         parse(&self.schema_text)
     }

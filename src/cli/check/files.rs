@@ -51,7 +51,7 @@ fn size_of(file: &Path) -> Result<Option<u64>> {
     Ok(metadata.is_file().then_some(metadata.len()))
 }
 
-fn open(file: &Path) -> Result<Box<dyn Read>> {
+pub fn open(file: &Path) -> Result<Box<dyn Read>> {
     Ok(if file == Path::new(STANDARD_INPUT) {
         Box::new(io::stdin().lock())
     } else {
@@ -59,21 +59,41 @@ fn open(file: &Path) -> Result<Box<dyn Read>> {
     })
 }
 
-fn read(mut bytes: impl Read, file: &str, arrival: Arrival, judge: &mut Judge) -> Result<()> {
-    let mut start = Vec::new();
-    bytes.by_ref().take(avro_file::MAGIC.len() as u64).read_to_end(&mut start)?;
-    match start.as_slice() {
-        avro_file::MAGIC => read_avro(bytes, file, arrival, judge),
-        [0x1f, 0x8b, ..] => bail!("the file is compressed with gzip; pipe it in through zcat"),
-        b"PAR1" | b"PK\x03\x04" => bail!("this is not JSON Lines, a JSON array or an Avro container"),
-        _ => read_json(start.chain(bytes), file, arrival, judge),
+/// The records of a file, whose format is told by its first bytes.
+pub enum Records<'r> {
+    Avro(Box<AvroFile<Buffered<'r>>>),
+    Json(JsonFile<Buffered<'r>>),
+}
+
+type Buffered<'r> = BufReader<Box<dyn Read + 'r>>;
+
+impl<'r> Records<'r> {
+    pub fn open(mut bytes: impl Read + 'r, max_record_size: usize) -> Result<Records<'r>> {
+        let buffered = |bytes: Box<dyn Read + 'r>| BufReader::with_capacity(BUFFER_BYTES, bytes);
+        let mut start = Vec::new();
+        bytes.by_ref().take(avro_file::MAGIC.len() as u64).read_to_end(&mut start)?;
+        match start.as_slice() {
+            avro_file::MAGIC => Ok(Records::Avro(Box::new(AvroFile::open(buffered(Box::new(bytes)))?))),
+            [0x1f, 0x8b, ..] => bail!("the file is compressed with gzip; pipe it in through zcat"),
+            b"PAR1" | b"PK\x03\x04" => bail!("this is not JSON Lines, a JSON array or an Avro container"),
+            _ => {
+                // Bytes that are not UTF-8 pass through, to get their verdict.
+                let bytes = io::Cursor::new(start).chain(bytes);
+                let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+                Ok(Records::Json(JsonFile::open(buffered(Box::new(text)), max_record_size)?))
+            }
+        }
     }
 }
 
-fn read_json(bytes: impl Read, file: &str, arrival: Arrival, judge: &mut Judge) -> Result<()> {
-    // Bytes that are not UTF-8 pass through, to get their verdict.
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    let mut records = JsonFile::open(BufReader::with_capacity(BUFFER_BYTES, text), judge.max_record_size)?;
+fn read(bytes: impl Read, file: &str, arrival: Arrival, judge: &mut Judge) -> Result<()> {
+    match Records::open(bytes, judge.max_record_size)? {
+        Records::Avro(records) => read_avro(*records, file, arrival, judge),
+        Records::Json(records) => read_json(records, file, arrival, judge),
+    }
+}
+
+fn read_json(mut records: JsonFile<Buffered>, file: &str, arrival: Arrival, judge: &mut Judge) -> Result<()> {
     let (mut value, mut schemas) = (Vec::new(), FixedSchemas::default());
     while let Some(line) = records.next(&mut value)? {
         settled(judge.offer(&Record::of(&value), Source::Line { file, line }, arrival, &mut schemas)?)?;
@@ -82,8 +102,7 @@ fn read_json(bytes: impl Read, file: &str, arrival: Arrival, judge: &mut Judge) 
 }
 
 /// Each datum is presented as a Kafka record that names its schema in a header.
-fn read_avro(bytes: impl Read, file: &str, arrival: Arrival, judge: &mut Judge) -> Result<()> {
-    let mut records = AvroFile::open(BufReader::with_capacity(BUFFER_BYTES, bytes))?;
+fn read_avro(mut records: AvroFile<Buffered>, file: &str, arrival: Arrival, judge: &mut Judge) -> Result<()> {
     let (mut schemas, mut headers) = (FixedSchemas::default(), HeaderBuffer::default());
     schemas.insert(SchemaKey::Guid(Uuid::nil()), records.schema()?);
     headers.push(b"__value_schema_id", Some(&[&[1], &Uuid::nil().as_bytes()[..]].concat()));

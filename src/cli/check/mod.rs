@@ -18,6 +18,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+pub use self::files::{Records, open};
 use self::judge::Judge;
 use self::preview::Live;
 use self::report::Style;

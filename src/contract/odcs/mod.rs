@@ -47,12 +47,14 @@ impl From<Problems> for LoadError {
     }
 }
 
-/// Compiles the object named `object`, or else the first. CEL is not looked at: `rules` checks it.
+/// As [`from_text`], from a file. The product loads files through `Rulebook`, which also checks CEL.
+#[cfg(test)]
 pub fn load(path: &Path, object: Option<&str>) -> Result<Contract, LoadError> {
-    Ok(from_text(&path.display().to_string(), &read_text(path)?, object)?)
+    Ok(Document::read(path)?.compile(object).finish()?)
 }
 
-/// As [`load`], with `file` as the name that problems show.
+/// Compiles the object named `object`, or else the first, with `file` as the name that problems show.
+/// CEL is not looked at: `rules` checks it.
 pub fn from_text(file: &str, text: &str, object: Option<&str>) -> Result<Contract, Problems> {
     Document::parse(file, text)?.compile(object).finish()
 }

@@ -1,0 +1,115 @@
+//! `weirgate init`: a first contract, drafted from a schema or from sample records.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
+
+use super::Finding;
+use super::check::{self, Records};
+use super::output::{counted, print};
+use super::schema_source::{self, Schema, SchemaSource};
+use crate::contract::outline::{Condition, Draft, Outline, Roles, Samples};
+use crate::contract::{self, Problem, Severity, printable};
+use crate::rules::Rulebook;
+
+const MAX_SAMPLES: u64 = 10_000;
+const MAX_SAMPLE_BYTES: usize = 1 << 20;
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("source").required(true)))]
+pub struct Args {
+    #[command(flatten)]
+    schema: SchemaSource,
+    /// Records as `check` reads them: JSON Lines, a JSON array or an Avro container. `-` is standard input.
+    #[arg(long, alias = "sample", value_name = "FILE", group = "source")]
+    samples: Option<PathBuf>,
+    /// The contract's id, if not the name of the file or subject.
+    #[arg(long, value_name = "ID")]
+    id: Option<String>,
+    /// The field that identifies an event. Repeat it for a composite key.
+    #[arg(long, value_name = "FIELD")]
+    identity: Vec<String>,
+    /// The field that says when an event happened.
+    #[arg(long, value_name = "FIELD")]
+    event_time: Option<String>,
+    /// The field that is summed for billing.
+    #[arg(long, value_name = "FIELD")]
+    measure: Option<String>,
+    /// A new file to write, in place of standard output.
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> Result<Finding> {
+    let (schema, mut notes) = match &args.samples {
+        Some(file) => sampled(file).with_context(|| printable(&file.display().to_string()))?,
+        None => (args.schema.read()?.context("name a schema or sample records")?, Vec::new()),
+    };
+    let (conditions, left_out) = Condition::from_rule_set(&schema.rule_set);
+    notes.insert(
+        0,
+        format!("Drafted from {}. Add a `team`, and the rules that it could not show.", schema.label),
+    );
+    notes.extend(left_out);
+    let roles = Roles {
+        identity: args.identity.clone(),
+        event_time: args.event_time.clone(),
+        measure: args.measure.clone(),
+    };
+    let id = args.id.clone().unwrap_or(schema.stem);
+    let mut draft = Draft { id, outline: schema.outline, conditions, roles, notes };
+    let text = runnable_text(&mut draft)
+        .with_context(|| printable(&format!("cannot draft a contract from {}", schema.label)))?;
+    match &args.output {
+        None => print(&text)?,
+        Some(file) => File::create_new(file)
+            .and_then(|mut created| created.write_all(text.as_bytes()))
+            .with_context(|| printable(&format!("cannot write {}", file.display())))?,
+    }
+    Ok(Finding::Fine)
+}
+
+/// The draft, with each condition that the gate cannot run listed as not enforced.
+fn runnable_text(draft: &mut Draft) -> Result<String> {
+    let text = draft.text().map_err(|cause| anyhow!(cause))?;
+    let contract = contract::from_text("draft", &text, None).map_err(|problems| {
+        // The draft's lines mean nothing to someone who has not seen it.
+        let causes = problems.sorted().into_iter().filter(|problem| problem.severity == Severity::Error);
+        anyhow!(causes.map(Problem::advice).collect::<Vec<_>>().join("; "))
+    })?;
+    let problems = Rulebook::problems_of(&contract);
+    let runnable = draft.conditions.iter_mut().filter(|condition| condition.obstacle.is_none());
+    for (condition, rule) in runnable.zip(&contract.rules) {
+        let mut errors = problems.sorted().into_iter().filter(|problem| problem.severity == Severity::Error);
+        condition.obstacle = errors.find(|error| error.place.line == rule.place.line).map(Problem::advice);
+    }
+    draft.text().map_err(|cause| anyhow!(cause))
+}
+
+/// What the records in `file` show, and a note on how far that can be trusted.
+fn sampled(file: &Path) -> Result<(Schema, Vec<String>)> {
+    let (outline, notes) = match Records::open(check::open(file)?, MAX_SAMPLE_BYTES)? {
+        Records::Avro(container) => {
+            (Outline::of_avro(container.schema_text(), &[]).map_err(|cause| anyhow!(cause))?, Vec::new())
+        }
+        Records::Json(mut records) => {
+            let (mut samples, mut record) = (Samples::default(), Vec::new());
+            while samples.count() < MAX_SAMPLES
+                && let Some(line) = records.next(&mut record)?
+            {
+                ensure!(record.len() <= MAX_SAMPLE_BYTES, "the record on line {line} is over 1 MiB");
+                // The parser's message could quote a value.
+                let object = serde_json::from_slice(&record).ok();
+                samples.add(&object.with_context(|| format!("line {line} is not a JSON object"))?);
+            }
+            ensure!(samples.count() > 0, "it has no records");
+            let seen = counted(samples.count() as usize, "record");
+            (samples.outline(), vec![format!("Types and `required` rest on {seen}: check them.")])
+        }
+    };
+    let label = if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() };
+    Ok((Schema { label, stem: schema_source::stem(file), outline, rule_set: Value::Null }, notes))
+}
