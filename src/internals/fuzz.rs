@@ -8,8 +8,9 @@ use crate::decode::{self, Decoder, FixedSchemas, Format, SchemaKey, Schemas, Wri
 use crate::ledger::{Ledger, Party, Report};
 use crate::model::notices::Notices;
 use crate::model::stage::{Stage, Written};
-use crate::model::{Code, Decision, HeaderBuffer, Record, Time};
+use crate::model::{Code, Decision, HeaderBuffer, Record, Time, stored};
 use crate::rules::{Inspector, Moment, References, Rulebook};
+use crate::screen::Position;
 
 /// Divides an input into several parts.
 pub const SEPARATOR: &[u8; 4] = b"\n--\n";
@@ -113,7 +114,7 @@ pub fn stored(input: &[u8]) {
     let (contract, mut notices) = (PLAIN.versions().newest(), Notices::default());
     for record in &records {
         let value = record.value.unwrap_or_default();
-        let _ = (notices.read(record), Report::decode(value));
+        let _ = (notices.read(record), stored::decode::<Position>(value), Report::decode(value));
         if let Ok(decision) = serde_json::from_slice::<Decision>(value) {
             notices.obey(&decision);
         }

@@ -30,6 +30,11 @@ pub fn enrol(gate: &Gate, versions: &Versions, cluster: &Cluster) -> anyhow::Res
     })
 }
 
+/// Whether [`enrol`] would refuse. It writes nothing.
+pub fn check_charter(settings: &GateSettings, versions: &Versions, cluster: &Cluster) -> anyhow::Result<()> {
+    Ok(lacking(settings, versions, &read_notices(settings, cluster)?).map(drop)?)
+}
+
 fn lacking(settings: &GateSettings, versions: &Versions, known: &Notices) -> Result<Vec<Notice>, Problems> {
     let (mut notices, mut problems) = (Vec::new(), Problems::default());
     for contract in versions.all() {

@@ -25,11 +25,12 @@ use anyhow::Context as _;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::board::read_notices;
+pub use self::charter::check_charter;
 pub use self::contracts::load_rulebook;
 use self::gate::Gate;
 use self::http::Site;
 pub use self::logging::start_logging;
-pub use self::start::Broker;
+pub use self::start::{Broker, check_files};
 use self::start::{Prepared, Start};
 use self::threads::Threads;
 pub use self::workers::party_of;

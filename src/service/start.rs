@@ -9,7 +9,7 @@ use super::references::Source;
 use super::threads::Threads;
 use super::workers::Crew;
 use super::{board, charter, contracts, topics, watcher};
-use crate::contract::{LoadError, Problems};
+use crate::contract::{LoadError, Problems, Versions};
 use crate::kafka::Cluster;
 use crate::model::HoldReason;
 use crate::registry::SchemaCache;
@@ -46,6 +46,11 @@ impl Prepared {
             sources.filter_map(|source| source.map_err(|error| errors.push(error)).ok()).collect();
         if errors.is_empty() { Ok(Prepared { gate, contract_changes, references }) } else { Err(errors) }
     }
+}
+
+/// Reads a gate's contracts and reference files as a start would.
+pub fn check_files(settings: &GateSettings) -> Result<Versions, Vec<anyhow::Error>> {
+    Ok(Prepared::new(settings)?.gate.rulebook.get().versions().clone())
 }
 
 /// The refusal is [`Problems`] if only contracts are at fault.

@@ -3,13 +3,15 @@
 import argparse
 import socket
 import subprocess
+from contextlib import closing
 
 import pytest
 
-from support.events import good
+from support.certificates import Authority
+from support.events import good, now
 from support.kafka import finish
 from support.processes import HOST, wait_for
-from support.registry_proxy import UNAUTHORIZED
+from support.registry_proxy import UNAUTHORIZED, RegistryProxy
 from support.secured import USER
 
 on_the_secured_broker = pytest.mark.xdist_group("security")
@@ -68,9 +70,14 @@ def test_a_sound_setup_passes_and_is_left_as_it_is(pipeline):
     replica = pipeline.start()
     running = pipeline.command("doctor").stdout
     assert f"{pipeline.clean}: 2 partitions, 1 replica" in lines(running, "ok")
-    assert before.endswith("0 failures, 0 warnings\n") and running.endswith("0 failures, 0 warnings\n")
+    assert before.endswith("0 failures, 0 warnings\n")
+    assert running.endswith("0 failures, 0 warnings\n")
     assert pipeline.judge(*good(3)) == ["clean"] * 3
     assert "fenced" not in replica.log()
+
+    pipeline.gate["shard_by"] = "key"
+    (failure,) = lines(pipeline.command("doctor", expect=1).stdout, "FAIL")
+    assert "such a change needs a new gate" in failure
 
 
 def test_every_problem_is_reported_in_one_run(pipeline, proxy):
@@ -104,14 +111,32 @@ def test_every_problem_is_reported_in_one_run(pipeline, proxy):
         assert any(line.startswith(subject) and cause in line for line in lines(report, label)), (cause, report)
 
 
-def test_a_bad_contract_fails_and_a_silent_cluster_ends_the_checks(pipeline):
-    pipeline.gate["references"] = {}
-    assert any("customers" in line for line in lines(pipeline.command("doctor", expect=1).stdout, "FAIL"))
+def test_a_missing_file_fails_and_a_silent_cluster_ends_the_checks(pipeline):
+    (pipeline.folder / "customers.csv").unlink()
+    assert any("customers.csv" in line for line in lines(pipeline.command("doctor", expect=1).stdout, "FAIL"))
 
     with socket.socket() as not_listening:
         not_listening.bind((HOST, 0))
         pipeline.config["kafka"]["brokers"] = f"{HOST}:{not_listening.getsockname()[1]}"
         assert "Connection refused" in pipeline.command("doctor", expect=2).stderr
+
+
+def test_a_registry_is_trusted_only_with_its_authority_and_reached_only_with_a_certificate(pipeline, shared):
+    authority, other = Authority(pipeline.folder), Authority(pipeline.folder, "other-ca")
+    identity = authority.issue(USER)
+    trust = {"ca_file": str(authority.certificate)}
+    client = {"certificate_file": str(identity.certificate), "key_file": str(identity.key)}
+    with closing(RegistryProxy(shared.registry_url, authority.server_context(verify_clients=True))) as proxy:
+
+        def failures(files):
+            pipeline.config["registry"] = {"url": proxy.url} | files
+            return "".join(lines(pipeline.command("doctor", expect=None).stdout, "FAIL"))
+
+        assert "certificate verify failed" in failures(client)
+        assert "certificate verify failed" in failures(client | {"ca_file": str(other.certificate)})
+        assert "cannot be reached" in failures(trust)
+        pipeline.config["registry"] |= client
+        pipeline.command("doctor")
 
 
 def test_names_stay_text_in_the_commands(pipeline):
@@ -135,8 +160,9 @@ def test_the_printed_topics_and_acls_are_enough_to_run(stranger, secured):
     first, second = good(2)
     assert sorted(stranger.judge(first, first, second, b"{")) == ["clean", "clean", "duplicate", "malformed"]
     wait_for(lambda: all(secured.kafka.start_offsets(stranger.own("handover"))), "the hand-over to be trimmed")
-    stranger.command("quarantine", "list")
-    stranger.command("decisions")
+    signature = ("--reason", "a drill", "--actor", "operator")
+    stranger.command("override", "advance-horizon", "--to", now(hours=-1).isoformat(), *signature)
+    assert "a drill" in stranger.command("decisions").stdout
     assert "authoriz" not in replica.log().lower()
 
 

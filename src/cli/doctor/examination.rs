@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::grants::{self, Grant, Resource};
-use super::report::{Report, count};
+use super::report::Report;
+use crate::cli::output::counted;
 use crate::kafka::topics::Blueprint;
 use crate::kafka::{
     Access, Admin, Cluster, Layout, Operation, Presence, Refusal, Rights, TopicConfig, Writer,
@@ -21,6 +22,7 @@ pub struct Needs {
     pub topics: Vec<(Blueprint, bool)>,
     pub grants: Vec<Grant>,
     pub lacks_permission: bool,
+    pub has_all_topics: bool,
 }
 
 pub struct Examination<'a> {
@@ -44,7 +46,7 @@ impl<'a> Examination<'a> {
     ) -> anyhow::Result<Examination<'a>> {
         let connection = cluster.connection();
         let grants = grants::of(gate, connection.settings().create_topics);
-        let needs = Needs { topics: Vec::new(), grants, lacks_permission: false };
+        let needs = Needs { topics: Vec::new(), grants, lacks_permission: false, has_all_topics: true };
         let (admin, access) = (Admin::new(connection)?, Access::new(connection)?);
         Ok(Examination { cluster, admin, access, gate, brokers, replicas, report, needs })
     }
@@ -95,7 +97,9 @@ impl<'a> Examination<'a> {
     fn written_topic(&mut self, topic: &Blueprint) -> anyhow::Result<bool> {
         let (name, brokers) = (&topic.name, self.brokers);
         let creates = self.cluster.connection().settings().create_topics;
-        match self.cluster.presence(name)? {
+        let presence = self.cluster.presence(name)?;
+        self.needs.has_all_topics &= matches!(presence, Presence::Present(_));
+        match presence {
             Presence::Present(layout) => {
                 self.existing(name, layout, |config| {
                     topic
@@ -147,8 +151,8 @@ impl<'a> Examination<'a> {
             let (partitions, replicas) = (layout.partitions as usize, layout.replicas as usize);
             self.report.fine(format!(
                 "{topic}: {}, {}",
-                count(partitions, "partition"),
-                count(replicas, "replica")
+                counted(partitions, "partition"),
+                counted(replicas, "replica")
             ));
         }
         Ok(())

@@ -5,7 +5,6 @@ mod grants;
 mod report;
 mod script;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context as _;
@@ -13,11 +12,13 @@ use anyhow::Context as _;
 use self::examination::Examination;
 use self::report::Report;
 use self::script::Script;
-use super::Finding;
+use super::target::load_settings;
+use super::{Finding, output};
+use crate::contract::Versions;
 use crate::decode::Format;
 use crate::kafka::{Cluster, Connection};
 use crate::registry::Client;
-use crate::rules::Rulebook;
+use crate::service;
 use crate::settings::{GateSettings, Settings};
 
 #[derive(clap::Args)]
@@ -37,32 +38,34 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Finding> {
-    let settings = Settings::load(&arguments.config)?;
+    let settings = load_settings(&arguments.config)?;
     let gates = match &arguments.gate {
         Some(name) => vec![settings.gate(Some(name))?],
         None => settings.gates.iter().collect(),
     };
     let cluster = Cluster::new(&Connection::new(&settings.kafka)?)?;
     let mut script = Script::new(&settings.kafka, arguments.principal);
-    let mut report =
-        Report::new(if arguments.commands { Box::new(io::stderr()) } else { Box::new(io::stdout()) });
+    let mut report = Report::new(arguments.commands);
 
     report.heading("Registry");
     check_registry(&settings, &gates, &mut report);
-    for gate in &gates {
-        report.heading(&format!("Contract of gate {}", gate.name));
-        check_contracts(gate, &mut report);
-    }
+    let contracts: Vec<_> = gates.iter().map(|gate| check_files(gate, &mut report)).collect();
     report.heading("Kafka");
     let address = &settings.kafka.brokers;
     let brokers =
         cluster.brokers(&gates[0].inputs[0]).with_context(|| format!("no broker answers at {address}"))?;
-    report.fine(format!("{} up, reached through {address}", report::count(brokers, "broker")));
+    report.fine(format!("{} up, reached through {address}", output::counted(brokers, "broker")));
     let replicas = settings.kafka.replication_factor.unwrap_or(brokers.min(3) as i32);
 
-    for gate in gates {
+    for (gate, versions) in gates.into_iter().zip(contracts) {
         report.heading(&format!("Topics and permissions of gate {}", gate.name));
         let needs = Examination::new(&cluster, gate, brokers, replicas, &mut report)?.run()?;
+        if let Some(versions) = versions.filter(|_| needs.has_all_topics && !needs.lacks_permission) {
+            match service::check_charter(gate, &versions, &cluster) {
+                Ok(()) => report.fine("the stored state fits the contract and the sharding"),
+                Err(error) => report.fail(format!("{error:#}")),
+            }
+        }
         for (topic, is_lacking) in &needs.topics {
             if arguments.commands || *is_lacking {
                 script.create(topic, replicas);
@@ -73,7 +76,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Finding> {
         }
     }
     if arguments.commands {
-        io::stdout().write_all(script.text().as_bytes())?;
+        output::print(&script.text())?;
     } else if !script.is_empty() {
         report.heading("Commands for what is lacking");
         report.verbatim(&script.text());
@@ -96,9 +99,13 @@ fn check_registry(settings: &Settings, gates: &[&GateSettings], report: &mut Rep
     }
 }
 
-fn check_contracts(gate: &GateSettings, report: &mut Report) {
-    match Rulebook::load(&gate.contracts, gate.object.as_deref()) {
-        Ok(rulebook) => rulebook.versions().all().iter().for_each(|contract| report.fine(contract.label())),
-        Err(error) => report.fail(error),
+fn check_files(gate: &GateSettings, report: &mut Report) -> Option<Versions> {
+    report.heading(&format!("Files of gate {}", gate.name));
+    let refuse = |errors: &Vec<_>| errors.iter().for_each(|error| report.fail(format!("{error:#}")));
+    let versions = service::check_files(gate).inspect_err(refuse).ok()?;
+    for contract in versions.all() {
+        report.fine(format!("contract {}", contract.label()));
+        contract.warnings.sorted().iter().for_each(|warning| report.warn(warning));
     }
+    Some(versions)
 }

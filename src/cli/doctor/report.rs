@@ -4,18 +4,21 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use crate::cli::Finding;
+use crate::cli::output::{counted, print};
 use crate::contract::printable;
 
 pub struct Report {
-    out: Box<dyn Write>,
+    print: fn(&str) -> io::Result<()>,
     written: io::Result<()>,
     failures: usize,
     warnings: usize,
 }
 
 impl Report {
-    pub fn new(out: Box<dyn Write>) -> Report {
-        Report { out, written: Ok(()), failures: 0, warnings: 0 }
+    pub fn new(on_standard_error: bool) -> Report {
+        let print =
+            if on_standard_error { |text: &str| io::stderr().write_all(text.as_bytes()) } else { print };
+        Report { print, written: Ok(()), failures: 0, warnings: 0 }
     }
 
     pub fn heading(&mut self, title: &str) {
@@ -49,20 +52,16 @@ impl Report {
 
     pub fn verbatim(&mut self, text: &str) {
         if self.written.is_ok() {
-            self.written = self.out.write_all(text.as_bytes());
+            self.written = (self.print)(text);
         }
     }
 
     pub fn finish(mut self) -> io::Result<Finding> {
         self.verbatim(&format!(
             "\n{}, {}\n",
-            count(self.failures, "failure"),
-            count(self.warnings, "warning")
+            counted(self.failures, "failure"),
+            counted(self.warnings, "warning")
         ));
         self.written.map(|()| if self.failures == 0 { Finding::Fine } else { Finding::AtFault })
     }
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
