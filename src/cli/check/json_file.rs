@@ -1,6 +1,6 @@
 //! Cuts a text file into records, without judging them: a record that is not JSON gets a verdict.
 
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 
 use anyhow::{Result, bail};
 
@@ -75,24 +75,30 @@ impl<R: BufRead> JsonFile<R> {
     fn skip_blanks(&mut self) -> Result<Option<u8>> {
         loop {
             match self.text.fill_buf()?.first().copied() {
-                Some(byte) if byte.is_ascii_whitespace() => {
-                    self.line += u64::from(byte == b'\n');
-                    self.text.consume(1);
-                }
+                Some(byte) if byte.is_ascii_whitespace() => self.pass(byte)?,
                 other => return Ok(other),
             }
         }
     }
 
+    /// Reads up to the end of the line, and leaves that unread.
     fn read_line(&mut self, record: &mut Vec<u8>) -> Result<()> {
-        self.line += 1;
-        // One more byte than is kept, for the line feed of a record at the limit that ends in CRLF.
-        (&mut self.text).take(self.kept_bytes as u64 + 1).read_until(b'\n', record)?;
-        if record.len() > self.kept_bytes && !record.ends_with(b"\n") {
-            self.text.skip_until(b'\n')?;
-        } else {
-            record.truncate(record.trim_ascii_end().len());
+        loop {
+            let buffer = self.text.fill_buf()?;
+            let length = buffer.iter().position(|byte| matches!(byte, b'\r' | b'\n')).unwrap_or(buffer.len());
+            if length == 0 {
+                return Ok(());
+            }
+            record.extend_from_slice(&buffer[..length.min(self.kept_bytes.saturating_sub(record.len()))]);
+            self.text.consume(length);
         }
+    }
+
+    /// Passes over `byte`, which is next. A line ends in LF, CRLF or CR.
+    fn pass(&mut self, byte: u8) -> Result<()> {
+        self.text.consume(1);
+        let ends_line = byte == b'\n' || byte == b'\r' && self.text.fill_buf()?.first() != Some(&b'\n');
+        self.line += u64::from(ends_line);
         Ok(())
     }
 
@@ -105,8 +111,7 @@ impl<R: BufRead> JsonFile<R> {
             if nesting.is_outside() && byte == b']' && matches!(self.layout, Layout::Array) {
                 return Ok(());
             }
-            self.text.consume(1);
-            self.line += u64::from(byte == b'\n');
+            self.pass(byte)?;
             if nesting.is_outside() && byte == b',' {
                 return Ok(());
             }
@@ -168,7 +173,7 @@ mod tests {
     #[test]
     fn each_layout_gives_its_records_and_their_lines() {
         let cases: [(&str, &[&str]); 7] = [
-            ("{\"a\":1}\r\n\r\n  {\"a\"\nx", &["1 {\"a\":1}", "3 {\"a\"", "4 x"]),
+            ("{\"a\":1}\r\n\r\n  {\"a\"\rx", &["1 {\"a\":1}", "3 {\"a\"", "4 x"]),
             ("[\n {\"a\": \"}\\\"]\"},\n [1, 2], 3]\n", &["2 {\"a\":\"}\\\"]\"}", "3 [1,2]", "3 3"]),
             ("{\n  \"a\": 1\n}\n{\n  \"a\": {}\n}\n", &["1 {\"a\":1\n}", "4 {\"a\":{}}"]),
             ("[{\"a\":1 2}]", &["1 {\"a\":1 2}"]),

@@ -43,6 +43,9 @@ pub fn load(
             }
         };
         let keys = keys.with_context(|| format!("the reference {}", printable(&shape.name)))?;
+        if keys.len() == 0 {
+            eprintln!("warning: the reference {} has no keys", printable(&shape.name));
+        }
         references.set(&shape.name, Reference::complete(keys));
     }
     Ok(references)
