@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::counts::{Counts, Effect};
 use super::dedupe::{Admission, Claim};
 use super::output::{self, OutputLimits, Rejected};
-use super::shard::Shard;
+use super::shard::{Progress, Shard};
 use super::tallier::{Counted, Tallier};
 use crate::model::handover::{Judged, Origin};
 use crate::model::stage::{Outbox, Stream};
@@ -86,7 +86,11 @@ impl Publisher<'_> {
             self.counts.violation(violation, Effect::Quarantine);
         }
         self.count(judged, verdict, violations);
-        let awaits_resend = verdict == Verdict::Quarantine && judged.replay().is_none();
+        // Remembering what an advanced horizon has made late would use up the memory that it was to free.
+        let Progress { clock, horizon, .. } = self.shard.progress;
+        let is_cut_off =
+            judged.facts.event_time.is_some_and(|time| (clock - self.window..horizon).contains(&time));
+        let awaits_resend = verdict == Verdict::Quarantine && judged.replay().is_none() && !is_cut_off;
         // The good record may have overtaken the bad one.
         if let Some(id) = judged.facts.id.filter(|_| awaits_resend)
             && self.shard.dedupe.await_correction(id, self.now)
