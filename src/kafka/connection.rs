@@ -21,12 +21,15 @@ use crate::settings::{FIXED_PROPERTIES, KafkaSettings};
 /// A broker that cannot be reached is reported by every client, again and again.
 const REPEAT_LOG_AFTER_MS: i64 = 10_000;
 
-const DEFAULTS: [(&str, &str); 5] = [
+const DEFAULTS: [(&str, &str); 6] = [
     ("client.id", "weirgate"),
     ("enable.metrics.push", "false"),
     ("socket.keepalive.enable", "true"),
     ("socket.nagle.disable", "true"),
     ("reconnect.backoff.max.ms", "2000"),
+    // While all brokers are down, librdkafka 2.16 would bootstrap again without backing off, and a
+    // producer's transaction calls could then hang for good. Known brokers' names are still resolved anew.
+    ("metadata.recovery.strategy", "none"),
 ];
 
 /// Makes clients for one cluster. Cheap to clone.
