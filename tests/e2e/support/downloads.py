@@ -15,6 +15,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weir
 
 _POM = TESTS / "e2e" / "pom.xml"
 _REQUIREMENTS = TESTS / "e2e" / "requirements.txt"
+_DATACONTRACT = "datacontract-cli==1.2.8"
 _REGISTRY = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
 
 
@@ -68,6 +69,16 @@ def python_tools() -> Path:
         _run(folder / "bin" / "pip", "install", "--quiet", "--requirement", _REQUIREMENTS)
 
     return _cached("python", _REQUIREMENTS.read_bytes(), fetch) / "bin"
+
+
+def datacontract_cli() -> Path:
+    """An independent reader of ODCS. It has an environment of its own, since it pins what it depends on."""
+
+    def fetch(folder: Path) -> None:
+        _run(sys.executable, "-m", "venv", folder)
+        _run(folder / "bin" / "pip", "install", "--quiet", _DATACONTRACT)
+
+    return _cached("datacontract", _DATACONTRACT.encode(), fetch) / "bin" / "datacontract"
 
 
 def _cached(name: str, version: bytes, fetch: Callable[[Path], None]) -> Path:
