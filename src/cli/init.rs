@@ -45,7 +45,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Finding> {
     let (schema, mut notes) = match &args.samples {
-        Some(file) => sampled(file).with_context(|| printable(&file.display().to_string()))?,
+        Some(file) => sampled(file).with_context(|| printable(&label(file)))?,
         None => (args.schema.read()?.context("name a schema or sample records")?, Vec::new()),
     };
     let (conditions, left_out) = Condition::from_rule_set(&schema.rule_set);
@@ -101,15 +101,21 @@ fn sampled(file: &Path) -> Result<(Schema, Vec<String>)> {
                 && let Some(line) = records.next(&mut record)?
             {
                 ensure!(record.len() <= MAX_SAMPLE_BYTES, "the record on line {line} is over 1 MiB");
-                // The parser's message could quote a value.
-                let object = serde_json::from_slice(&record).ok();
-                samples.add(&object.with_context(|| format!("line {line} is not a JSON object"))?);
+                let refusal = || format!("line {line} is not a JSON object");
+                let value: Value = serde_json::from_slice(&record).with_context(refusal)?;
+                samples.add(value.as_object().with_context(refusal)?);
             }
             ensure!(samples.count() > 0, "it has no records");
             let seen = counted(samples.count() as usize, "record");
             (samples.outline(), vec![format!("Types and `required` rest on {seen}: check them.")])
         }
     };
-    let label = if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() };
-    Ok((Schema { label, stem: schema_source::stem(file), outline, rule_set: Value::Null }, notes))
+    Ok((
+        Schema { label: label(file), stem: schema_source::stem(file), outline, rule_set: Value::Null },
+        notes,
+    ))
+}
+
+fn label(file: &Path) -> String {
+    if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() }
 }
