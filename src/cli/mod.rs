@@ -7,6 +7,7 @@ mod decisions;
 mod demo;
 mod diff;
 mod doctor;
+mod export;
 mod init;
 mod lint;
 mod output;
@@ -51,6 +52,9 @@ enum Command {
     Override(overrides::Override),
     /// Print the log of operators' decisions
     Decisions(decisions::Args),
+    /// Print alerting rules or a dashboard, made from the contracts
+    #[command(subcommand)]
+    Export(export::Export),
 }
 
 /// How a command that did its job ends. One that could not returns an error, which exits with 2.
@@ -91,5 +95,6 @@ fn dispatch(command: Command) -> anyhow::Result<Finding> {
         Command::Check(args) => check::run(&args),
         Command::Override(command) => overrides::run(command),
         Command::Decisions(args) => decisions::run(args),
+        Command::Export(command) => export::run(command),
     }
 }

@@ -16,6 +16,7 @@ mod tests;
 mod unresolved;
 
 pub use audit::Audit;
+pub use goals::describe as describe_objective;
 pub use report::Report;
 pub use stage::Ledger;
 pub use status::Party;

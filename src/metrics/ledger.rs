@@ -52,6 +52,7 @@ impl Families {
                 Some(slo.budget_remaining),
             ),
             ("slo_good_events_total", "Events that met the objective.", Some(slo.good)),
+            ("slo_bad_events_total", "Events that did not.", Some(slo.total - slo.good)),
             ("slo_events_total", "Judged events: seconds, records or deadlines.", Some(slo.total)),
         ];
         for (name, help, value) in series {

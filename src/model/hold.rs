@@ -75,4 +75,20 @@ impl HoldReason {
             HoldReason::StoredState => "stored_state",
         }
     }
+
+    /// Completes "the gate is waiting, as ...".
+    pub fn meaning(self) -> &'static str {
+        match self {
+            HoldReason::Registry => "the schema registry has not answered",
+            HoldReason::Reference => "a reference cannot be loaded or kept up to date",
+            HoldReason::ReferenceGrace => "a key is not in its reference yet",
+            HoldReason::Broker => "Kafka is failing its requests",
+            HoldReason::Output => "a topic refuses its writes",
+            HoldReason::Restore => "its state is being read back",
+            HoldReason::Memory => "the dedupe budget is used up",
+            HoldReason::InputGap => "retention deleted input that was not read",
+            HoldReason::Stopped => "a rule has stopped the feed",
+            HoldReason::StoredState => "its own stored state cannot be read",
+        }
+    }
 }

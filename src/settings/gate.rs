@@ -123,6 +123,11 @@ impl GateSettings {
         }
     }
 
+    /// How far the ledger may trail in good health: a record can wait this long for a reference's key.
+    pub fn routine_lag(&self) -> Duration {
+        self.references.iter().map(|reference| reference.grace).max().unwrap_or_default()
+    }
+
     /// The producers' topics: the inputs, and then the control totals.
     pub fn producers_topics(&self) -> Vec<String> {
         self.inputs.iter().chain(&self.control_totals).cloned().collect()

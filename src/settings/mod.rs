@@ -10,7 +10,8 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use config::{Config, Environment, File, FileFormat};
+use config::builder::DefaultState;
+use config::{Config, ConfigBuilder, Environment, File, FileFormat};
 
 pub use self::gate::{GateSettings, ReferenceSettings, ReferenceSource, StartFrom};
 pub use self::kafka::{FIXED_PROPERTIES, KafkaSettings};
@@ -42,10 +43,14 @@ pub enum LogFormat {
 impl Settings {
     /// Reads `file`, and over it the `WEIRGATE__SECTION__KEY` variables of the environment.
     pub fn load(file: &Path) -> Result<Settings, Problems> {
-        match std::fs::read_to_string(file) {
-            Ok(text) => Settings::from_text(&text, file, Environment::default()),
-            Err(error) => Err(whole_file(file, format!("the configuration cannot be read: {error}"))),
-        }
+        Settings::from_text(&text_of(file)?, file, Environment::default())
+    }
+
+    /// For commands that never connect, and so may run where `kafka.property_files` do not exist.
+    pub fn load_without_secrets(file: &Path) -> Result<Settings, Problems> {
+        let layers = layers(&text_of(file)?, Environment::default());
+        let layers = layers.set_override("kafka.property_files", None::<String>).expect("the key is fixed");
+        Settings::from_layers(layers, file)
     }
 
     /// Reads `text` as if it stood in `file`, whatever the environment says.
@@ -54,9 +59,11 @@ impl Settings {
     }
 
     fn from_text(text: &str, file: &Path, environment: Environment) -> Result<Settings, Problems> {
-        let merged = Config::builder()
-            .add_source(File::from_str(text.trim_start_matches('\u{feff}'), FileFormat::Yaml))
-            .add_source(environment.prefix("WEIRGATE").separator("__"))
+        Settings::from_layers(layers(text, environment), file)
+    }
+
+    fn from_layers(layers: ConfigBuilder<DefaultState>, file: &Path) -> Result<Settings, Problems> {
+        let merged = layers
             .build()
             .map_err(|error| whole_file(file, format!("this is not a YAML mapping: {error}")))?;
         let reading = Reading::new(file);
@@ -100,6 +107,17 @@ impl Settings {
             anyhow::anyhow!("choose a gate with --gate: {}", names.join(", "))
         })
     }
+}
+
+fn text_of(file: &Path) -> Result<String, Problems> {
+    std::fs::read_to_string(file)
+        .map_err(|error| whole_file(file, format!("the configuration cannot be read: {error}")))
+}
+
+fn layers(text: &str, environment: Environment) -> ConfigBuilder<DefaultState> {
+    Config::builder()
+        .add_source(File::from_str(text.trim_start_matches('\u{feff}'), FileFormat::Yaml))
+        .add_source(environment.prefix("WEIRGATE").separator("__"))
 }
 
 fn whole_file(file: &Path, message: String) -> Problems {
