@@ -6,10 +6,12 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
+use axum::middleware::map_response;
 use axum::response::IntoResponse;
 use axum::routing::get;
 
 use super::gate::Gate;
+use super::page;
 use crate::metrics::{self, GateView};
 use crate::model::Time;
 
@@ -30,6 +32,8 @@ pub fn router(site: Site) -> Router {
         .route("/metrics", get(scrape))
         .route("/healthz", get(liveness))
         .route("/readyz", get(readiness))
+        .merge(page::routes())
+        .layer(map_response(page::guard))
         .with_state(site)
 }
 

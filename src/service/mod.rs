@@ -10,6 +10,7 @@ mod holds;
 mod http;
 mod latest;
 mod logging;
+mod page;
 mod references;
 mod start;
 mod threads;

@@ -1,0 +1,181 @@
+//! A gate's state in one word, and why.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::ledger::Report;
+use crate::ledger::report::SloState;
+use crate::metrics::{GateView, Holding};
+use crate::model::{HoldReason, Time, format_duration};
+
+/// Shorter holds, such as the first fetch of a schema, are routine.
+const NOTEWORTHY_HOLD: Duration = Duration::from_secs(2);
+const NOTEWORTHY_LAG: Duration = Duration::from_secs(60);
+const NOTEWORTHY_MEMORY: f64 = 0.8;
+const WAIVER_NOTICE: Duration = Duration::from_secs(7 * 86_400);
+
+/// The gravest is last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum State {
+    Healthy,
+    /// Records flow, and something needs a person.
+    Attention,
+    Behind,
+    Holding,
+    Starting,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Condition {
+    state: State,
+    /// The gravest first.
+    why: Vec<Reason>,
+}
+
+#[derive(Debug, Serialize)]
+struct Reason {
+    state: State,
+    message: String,
+}
+
+impl Condition {
+    /// `routine_lag` is how far the ledger may trail in good health.
+    pub fn of(view: &GateView, routine_lag: Duration, now: Time) -> Condition {
+        let mut condition = Condition { state: State::Healthy, why: Vec::new() };
+        let clock = view.report.as_ref().and_then(|report| report.clock);
+        match clock.map(|clock| now.since(clock)) {
+            _ if !view.is_ready => {
+                condition.add(State::Starting, "Joining the consumer groups and restoring state.")
+            }
+            None => {
+                condition.add(State::Behind, "Still reading the input that was there at the first start.")
+            }
+            Some(lag) if lag > NOTEWORTHY_LAG + routine_lag => {
+                let lag = whole_seconds(lag);
+                condition.add(
+                    State::Behind,
+                    format!("{lag} behind the input. Objectives and periods wait for it."),
+                );
+            }
+            Some(_) => {}
+        }
+        view.holds.iter().for_each(|holding| condition.add_hold(holding, now));
+        view.report.iter().for_each(|report| condition.add_report(report));
+        condition.add_upkeep(view, now);
+        condition.why.sort_by_key(|reason| std::cmp::Reverse(reason.state));
+        condition
+    }
+
+    fn add(&mut self, state: State, message: impl Into<String>) {
+        let message = message.into();
+        if self.why.iter().all(|known| known.message != message) {
+            self.state = self.state.max(state);
+            self.why.push(Reason { state, message });
+        }
+    }
+
+    fn add_hold(&mut self, Holding { hold, since }: &Holding, now: Time) {
+        if hold.reason != HoldReason::ReferenceGrace && now.since(*since) >= NOTEWORTHY_HOLD {
+            self.add(State::Holding, format!("Waiting, as {}: {}", hold.reason.meaning(), hold.detail));
+        }
+    }
+
+    fn add_report(&mut self, report: &Report) {
+        for slo in &report.slos {
+            if slo.state == SloState::Breached {
+                self.add(State::Attention, format!("The objective {} is breached.", slo.name));
+            } else if slo.budget_remaining < 0.0 {
+                self.add(State::Attention, format!("The objective {} has spent its error budget.", slo.name));
+            }
+        }
+        match report.periods.as_ref().map_or(0, |periods| periods.withheld_count) {
+            0 => {}
+            1 => self.add(State::Attention, "1 period is withheld from billing."),
+            count => self.add(State::Attention, format!("{count} periods are withheld from billing.")),
+        }
+        match report.unresolved.at_risk.records {
+            0 => {}
+            1 => self.add(State::Attention, "1 quarantined record awaits a resolution."),
+            count => self.add(State::Attention, format!("{count} quarantined records await a resolution.")),
+        }
+    }
+
+    fn add_upkeep(&mut self, view: &GateView, now: Time) {
+        if let Some(problem) = &view.contract_problem {
+            self.add(
+                State::Attention,
+                format!("A changed contract is refused, and the old one stays in force:\n{problem}"),
+            );
+        }
+        let used = view.memory.bytes as f64 / view.dedupe_budget as f64;
+        if used > NOTEWORTHY_MEMORY {
+            self.add(State::Attention, format!("Remembered ids fill {:.0}% of their budget.", 100.0 * used));
+        }
+        let waivers = view.versions.all().iter().flat_map(|contract| &contract.waivers);
+        for waiver in waivers.filter(|waiver| (now..now + WAIVER_NOTICE).contains(&waiver.expires)) {
+            self.add(State::Attention, format!("The waiver {} ends at {}.", waiver.id, waiver.expires));
+        }
+    }
+}
+
+fn whole_seconds(duration: Duration) -> String {
+    format_duration(Duration::from_secs(duration.as_secs()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::ledger::report::Slo;
+    use crate::model::Hold;
+    use crate::rules::Rulebook;
+
+    const NOW: Time = Time(1_000_000);
+
+    fn state_after(change: impl FnOnce(&mut GateView, &mut Report)) -> State {
+        let contract = concat!(env!("CARGO_MANIFEST_DIR"), "/config/usage-events.odcs.yaml");
+        let mut view = GateView {
+            name: "usage".into(),
+            is_ready: true,
+            versions: Rulebook::load(&[contract.into()], None).unwrap().versions().clone(),
+            contract_problem: None,
+            counts: Default::default(),
+            holds: Vec::new(),
+            stages: Vec::new(),
+            memory: Default::default(),
+            dedupe_budget: 1000,
+            references: Vec::new(),
+            report: None,
+        };
+        let mut report = Report { clock: Some(NOW), ..Report::default() };
+        change(&mut view, &mut report);
+        view.report = Some(Arc::new(report));
+        let condition = Condition::of(&view, Duration::from_secs(10), NOW);
+        assert_eq!(condition.why.first().map_or(State::Healthy, |reason| reason.state), condition.state);
+        condition.state
+    }
+
+    #[test]
+    fn routine_waits_are_healthy_and_the_gravest_reason_names_the_state() {
+        let held = |reason, millis: i64| Holding { hold: Hold::new(reason, ""), since: Time(NOW.0 - millis) };
+        let breached = || Slo { state: SloState::Breached, ..Slo::default() };
+        assert_eq!(state_after(|view, _| view.holds.push(held(HoldReason::Registry, 500))), State::Healthy);
+        assert_eq!(
+            state_after(|view, _| view.holds.push(held(HoldReason::ReferenceGrace, 9000))),
+            State::Healthy
+        );
+        assert_eq!(state_after(|_, report| report.clock = Some(Time(NOW.0 - 69_000))), State::Healthy);
+        assert_eq!(state_after(|_, report| report.clock = Some(Time(NOW.0 - 71_000))), State::Behind);
+        assert_eq!(state_after(|_, report| report.slos.push(breached())), State::Attention);
+        assert_eq!(state_after(|view, _| view.memory.bytes = 900), State::Attention);
+        assert_eq!(state_after(|view, _| view.is_ready = false), State::Starting);
+        let all_at_once = state_after(|view, report| {
+            (report.clock, report.slos) = (None, vec![breached()]);
+            view.holds.push(held(HoldReason::Registry, 5000));
+        });
+        assert_eq!(all_at_once, State::Holding);
+    }
+}

@@ -1,0 +1,82 @@
+//! The status page and its JSON API. `docs/monitoring.md` describes both.
+//!
+//! The page's files are fixed. Its scripts put all that the API says into text nodes, and the policy
+//! below makes the browser refuse any other way.
+
+mod catalog;
+mod condition;
+mod lineage;
+mod status;
+mod wording;
+
+use axum::extract::{Path, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::json;
+
+use self::lineage::Flow;
+use self::status::{GateStatus, Status};
+use super::http::Site;
+use crate::model::Time;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+                      require-trusted-types-for 'script'; trusted-types 'none'";
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [(&str, &str, &str); 9] = [
+    ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
+    ("/assets/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
+    ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+    ("/assets/main.js", SCRIPT, include_str!("assets/main.js")),
+    ("/assets/dom.js", SCRIPT, include_str!("assets/dom.js")),
+    ("/assets/format.js", SCRIPT, include_str!("assets/format.js")),
+    ("/assets/gate.js", SCRIPT, include_str!("assets/gate.js")),
+    ("/assets/objectives.js", SCRIPT, include_str!("assets/objectives.js")),
+    ("/assets/catalog.js", SCRIPT, include_str!("assets/catalog.js")),
+];
+
+pub fn routes() -> Router<Site> {
+    let api = Router::new()
+        .route("/api/v1/status", get(all_gates))
+        .route("/api/v1/status/{gate}", get(one_gate))
+        .route("/api/v1/catalog", get(catalog));
+    FILES.into_iter().fold(api, |router, (path, kind, text)| {
+        router.route(path, get(([(header::CONTENT_TYPE, kind)], text)))
+    })
+}
+
+/// For every response, since plain-text ones quote contracts too.
+pub async fn guard(mut response: Response) -> Response {
+    let guards = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(guards.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+async fn all_gates(State(site): State<Site>) -> Response {
+    let (views, now) = (site.views(), Time::now());
+    let gates = site.gates.iter().zip(&views).map(|(gate, view)| GateStatus::new(&gate.settings, view, now));
+    Json(Status::new(gates.collect(), now)).into_response()
+}
+
+async fn one_gate(State(site): State<Site>, Path(name): Path<String>) -> Response {
+    match site.gates.iter().find(|gate| gate.settings.name == name) {
+        Some(gate) => Json(GateStatus::new(&gate.settings, &gate.view(), Time::now())).into_response(),
+        None => (StatusCode::NOT_FOUND, Json(json!({"error": "there is no such gate"}))).into_response(),
+    }
+}
+
+async fn catalog(State(site): State<Site>) -> Response {
+    let flows = site
+        .gates
+        .iter()
+        .map(|gate| Flow { settings: &gate.settings, versions: gate.rulebook.get().versions().clone() });
+    Json(catalog::catalog(&Vec::from_iter(flows))).into_response()
+}

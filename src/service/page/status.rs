@@ -1,0 +1,128 @@
+//! The answer of `/api/v1/status`.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::condition::Condition;
+use crate::ledger::Report;
+use crate::metrics::{GateView, Holding, StageView};
+use crate::model::tally::Count;
+use crate::model::{Code, Time, Verdict};
+use crate::settings::GateSettings;
+
+#[derive(Serialize)]
+pub struct Status<'a> {
+    version: &'static str,
+    host: String,
+    now: Time,
+    gates: Vec<GateStatus<'a>>,
+}
+
+impl<'a> Status<'a> {
+    pub fn new(gates: Vec<GateStatus<'a>>, now: Time) -> Status<'a> {
+        let host = gethostname::gethostname().to_string_lossy().into_owned();
+        Status { version: env!("CARGO_PKG_VERSION"), host, now, gates }
+    }
+}
+
+#[derive(Serialize)]
+pub struct GateStatus<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    condition: Condition,
+    contract: String,
+    owner: Option<&'a str>,
+    support: Option<&'a str>,
+    /// What the measure counts. `None` if the contract has none.
+    unit: Option<&'a str>,
+    /// The same on every replica.
+    ledger: Option<&'a Report>,
+    replica: Replica<'a>,
+}
+
+/// What this process has done since it started.
+#[derive(Serialize)]
+struct Replica<'a> {
+    ready: bool,
+    clean: Count,
+    duplicate: Count,
+    quarantine: Count,
+    /// The most frequent first.
+    violations: Vec<Violations<'a>>,
+    holds: &'a [Holding],
+    stages: &'a [StageView],
+    dedupe: Dedupe,
+    references: Vec<Reference<'a>>,
+}
+
+#[derive(Serialize)]
+struct Violations<'a> {
+    rule: &'a str,
+    code: Code,
+    response: &'static str,
+    records: u64,
+    example: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Dedupe {
+    ids: usize,
+    bytes: usize,
+    budget_bytes: usize,
+    horizon: Option<Time>,
+}
+
+#[derive(Serialize)]
+struct Reference<'a> {
+    name: &'a str,
+    keys: usize,
+}
+
+impl<'a> GateStatus<'a> {
+    pub fn new(settings: &GateSettings, view: &'a GateView, now: Time) -> GateStatus<'a> {
+        let contract = view.versions.newest();
+        GateStatus {
+            name: &view.name,
+            condition: Condition::of(view, settings.routine_lag(), now),
+            contract: contract.label(),
+            owner: contract.owner.as_deref(),
+            support: contract.support.as_deref(),
+            unit: contract.measure.as_ref().map(|measure| measure.unit.as_deref().unwrap_or(&measure.field)),
+            ledger: view.report.as_deref(),
+            replica: Replica::new(view),
+        }
+    }
+}
+
+impl<'a> Replica<'a> {
+    fn new(view: &'a GateView) -> Replica<'a> {
+        let GateView { counts, memory, .. } = view;
+        let [clean, duplicate, quarantine] = Verdict::ALL.map(|verdict| Count {
+            records: counts.records[verdict as usize] as i64,
+            measure: counts.measure[verdict as usize],
+        });
+        let mut violations =
+            Vec::from_iter(counts.violations.iter().map(|((rule, code, effect), records)| {
+                let example = counts.examples.get(rule).map(String::as_str);
+                Violations { rule, code: *code, response: effect.name(), records: *records, example }
+            }));
+        violations.sort_by_key(|violations| Reverse(violations.records));
+        Replica {
+            ready: view.is_ready,
+            clean,
+            duplicate,
+            quarantine,
+            violations,
+            holds: &view.holds,
+            stages: &view.stages,
+            dedupe: Dedupe {
+                ids: memory.ids,
+                bytes: memory.bytes,
+                budget_bytes: view.dedupe_budget,
+                horizon: memory.horizon,
+            },
+            references: view.references.iter().map(|(name, keys)| Reference { name, keys: *keys }).collect(),
+        }
+    }
+}
