@@ -46,7 +46,7 @@ impl Blueprint {
         Stream::ALL.into_iter().map(|stream| Blueprint::new(gate, stream, output_partitions)).collect()
     }
 
-    fn new(gate: &GateSettings, stream: Stream, output_partitions: i32) -> Blueprint {
+    pub fn new(gate: &GateSettings, stream: Stream, output_partitions: i32) -> Blueprint {
         let output_bytes = gate.max_record_size + 64 * KIB;
         let (partitions, max_bytes) = match stream {
             Stream::Clean | Stream::Quarantine => (output_partitions, output_bytes),

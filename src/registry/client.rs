@@ -6,7 +6,8 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::Url;
+use reqwest::blocking::RequestBuilder;
+use reqwest::{Method, Url};
 use schema_registry_converter::blocking::schema_registry::perform_sr_call;
 use schema_registry_converter::error::SRCError;
 use schema_registry_converter::schema_registry_common::{RawError, SrCall};
@@ -162,6 +163,17 @@ impl Client {
         }
     }
 
+    /// Returns the schema's id. Only the demo's producer writes to a registry.
+    pub fn register_avro(&self, subject: &str, schema: &str) -> Result<u32, RegistryError> {
+        #[derive(Deserialize)]
+        struct Registered {
+            id: u32,
+        }
+        let path = format!("subjects/{}/versions", utf8_percent_encode(subject, PATH_SEGMENT));
+        let request = self.request(Method::POST, &path)?.json(&serde_json::json!({"schema": schema}));
+        self.answer_to(request).map(|Registered { id }| id)
+    }
+
     /// Any stray value that starts with 01 names a GUID, and must not stop its partition for good on a
     /// registry without GUIDs. That registry is known by refusing the route before and after it has
     /// answered properly for an id.
@@ -260,7 +272,14 @@ impl Client {
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, RegistryError> {
-        let request = self.connection()?.get(&format!("{}/{path}", self.url()));
+        self.answer_to(self.request(Method::GET, path)?)
+    }
+
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, RegistryError> {
+        Ok(self.connection()?.request(method, &format!("{}/{path}", self.url())))
+    }
+
+    fn answer_to<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, RegistryError> {
         let response = request.send().map_err(|error| self.failed(&error))?;
         if response.status().is_success() {
             return response.json().map_err(|error| self.failed(&error));

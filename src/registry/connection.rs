@@ -7,7 +7,7 @@ use openssl::pkey::PKey;
 use percent_encoding::percent_decode_str;
 use reqwest::blocking::{ClientBuilder, RequestBuilder};
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Identity, Url};
+use reqwest::{Certificate, Identity, Method, Url};
 use schema_registry_converter::blocking::schema_registry::SrSettings;
 
 use super::RegistrySettings;
@@ -122,8 +122,8 @@ impl Connection {
         })
     }
 
-    pub fn get(&self, url: &str) -> RequestBuilder {
-        let request = self.http.get(url);
+    pub fn request(&self, method: Method, url: &str) -> RequestBuilder {
+        let request = self.http.request(method, url);
         match &self.credentials.login {
             Login::Anonymous => request,
             Login::Basic(username, password) => request.basic_auth(username, Some(password)),

@@ -1,9 +1,11 @@
 //! `weirgate demo`: the real pipeline on a simulated broker.
 
 mod display;
+mod feed;
 mod traffic;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, ensure};
@@ -20,9 +22,9 @@ use crate::service::{Broker, Service, start_logging};
 use crate::settings::{LogFormat, Settings};
 
 const SCHEMA: &str = include_str!("../../../config/usage-event.avsc");
-const CONTRACT: &str = include_str!("../../../config/usage-events.odcs.yaml");
+const CONTRACT: &str = include_str!("../../../config/demo/usage-demo.odcs.yaml");
 const CUSTOMERS: &str = include_str!("../../../config/customers.csv");
-const CONFIGURATION: &str = include_str!("../../../config/weirgate.yaml");
+const CONFIGURATION: &str = include_str!("../../../config/demo/weirgate.yaml");
 
 const PARTITIONS: i32 = 6;
 const STEP: Duration = Duration::from_millis(50);
@@ -40,20 +42,34 @@ pub struct Args {
     /// Where to serve the status page and metrics [default: a free port on loopback]
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", hide_default_value = true)]
     listen: SocketAddr,
+    /// Run no gate, and send the traffic to the cluster of --config instead
+    #[arg(long, requires = "config", conflicts_with = "listen")]
+    feed: bool,
+    /// For --feed: a configuration such as config/demo/weirgate.yaml
+    #[arg(long, value_name = "FILE", requires = "feed")]
+    config: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Finding> {
     start_logging(LogFormat::Text, "error");
+    match args.config.as_deref().filter(|_| args.feed) {
+        Some(config) => feed::run(config, args.records).map(|()| Finding::Fine),
+        None => simulate(&args),
+    }
+}
+
+fn simulate(args: &Args) -> anyhow::Result<Finding> {
     let (cluster, registry, folder) =
         (SimulatedCluster::start()?, EmbeddedRegistry::start()?, tempfile::tempdir()?);
-    std::fs::write(folder.path().join("usage-events.odcs.yaml"), CONTRACT)?;
+    let inner = folder.path().join("demo");
+    std::fs::create_dir(&inner)?;
+    std::fs::write(inner.join("usage-demo.odcs.yaml"), CONTRACT)?;
     std::fs::write(folder.path().join("customers.csv"), CUSTOMERS)?;
-    let mut settings = Settings::from_text_alone(CONFIGURATION, &folder.path().join("weirgate.yaml"))?;
+    let mut settings = Settings::from_text_alone(CONFIGURATION, &inner.join("weirgate.yaml"))?;
     settings.kafka.brokers = cluster.brokers();
     settings.registry = Some(RegistrySettings::at(&registry.url()));
     settings.listen = args.listen;
-    let gate = settings.gates.first_mut().context("the example has no gate")?;
-    gate.references.iter_mut().for_each(|reference| reference.grace = Duration::from_millis(500));
+    let gate = settings.gates.first().context("the example has no gate")?;
     let input = gate.inputs[0].clone();
     cluster.create_topic(&input, PARTITIONS)?;
     for blueprint in Blueprint::all(gate, PARTITIONS) {
@@ -62,7 +78,8 @@ pub fn run(args: Args) -> anyhow::Result<Finding> {
 
     let service = Service::start(&settings, Broker::Simulated)?;
     let mut display = Display::open(service.address())?;
-    let mut traffic = Traffic::new(SCHEMA, registry.register(&SchemaType::Avro, SCHEMA))?;
+    let mut traffic =
+        Traffic::new(SCHEMA, registry.register(&SchemaType::Avro, SCHEMA), args.records.is_none())?;
     let (mut sent, mut progress) = (0, (0, Instant::now()));
     let view = loop {
         let view = service.views().swap_remove(0);

@@ -10,6 +10,11 @@ use crate::model::Time;
 const CUSTOMERS: u32 = 50;
 /// One record in this many has a fault, and the kinds take turns.
 const FAULT_EVERY: u64 = 40;
+/// An endless run has faults in the first seconds of each minute, so that some periods are sealed.
+const BURST_SECONDS: u64 = 8;
+/// The turn of a plain retry, which needs no resolution.
+const RETRY: u64 = 16;
+const UNREGISTERED_ID: u32 = 999_999;
 const HOUR_MS: i64 = 3_600_000;
 
 #[derive(Clone, Serialize)]
@@ -28,20 +33,24 @@ pub struct Traffic {
     schema_id: u32,
     random: fastrand::Rng,
     made: u64,
+    /// Also part of each id, so that a second run repeats none.
+    began: Option<Time>,
+    is_endless: bool,
     last_good: Option<Event>,
 }
 
 impl Traffic {
-    pub fn new(schema: &str, schema_id: u32) -> anyhow::Result<Traffic> {
+    pub fn new(schema: &str, schema_id: u32, is_endless: bool) -> anyhow::Result<Traffic> {
         let (schema, random) = (apache_avro::Schema::parse_str(schema)?, fastrand::Rng::with_seed(1));
-        Ok(Traffic { schema, schema_id, random, made: 0, last_good: None })
+        Ok(Traffic { schema, schema_id, random, made: 0, began: None, is_endless, last_good: None })
     }
 
     /// The value of the next record.
     pub fn next(&mut self, now: Time) -> anyhow::Result<Vec<u8>> {
         self.made += 1;
+        let began = *self.began.get_or_insert(now);
         let event = Event {
-            event_id: format!("req-{:08}", self.made),
+            event_id: format!("req-{:x}-{:08}", began.0, self.made),
             customer_id: Some(format!("C{:03}", self.random.u32(1..=CUSTOMERS))),
             occurred_at: Time(now.0 - self.random.i64(0..2000)),
             usage_units: self.random.i64(20..100) * self.random.i64(5..60),
@@ -50,7 +59,8 @@ impl Traffic {
             is_test: false,
         };
         if self.made.is_multiple_of(FAULT_EVERY) {
-            return self.faulty(event, self.made / FAULT_EVERY);
+            let is_calm = self.is_endless && now.since(began).as_secs() % 60 >= BURST_SECONDS;
+            return self.faulty(event, if is_calm { RETRY } else { self.made / FAULT_EVERY });
         }
         self.last_good = Some(event.clone());
         if self.random.u8(..4) == 0 { Ok(serde_json::to_vec(&event)?) } else { self.avro(&event) }
@@ -71,14 +81,14 @@ impl Traffic {
             3 => self.avro(&Event { customer_id: Some("C999".into()), ..event }),
             4 => self.avro(&Event { is_test: true, ..event }),
             5 => self.avro(&Event { occurred_at: shifted(2), ..event }),
-            6 => self.avro(&Event { occurred_at: shifted(-72), ..event }),
+            6 => self.avro(&Event { occurred_at: shifted(-2), ..event }),
             7 => self.avro(&Event { usage_units: earlier.usage_units + 1, ..earlier }),
             8 => self.avro(&Event { usage_units: 20_000_000, ..event }),
             9 => self.avro(&Event { event_id: event.event_id.repeat(8), ..event }),
             10 => as_json("usage_units", json!("many")),
             11 => as_json("occurred_at", json!(event.occurred_at.to_string().replace('Z', ""))),
             12 => Ok(self.avro(&event)?[..12].to_vec()),
-            13 => Ok([&[0, 0, 0, 0, 99], &self.avro(&event)?[5..]].concat()),
+            13 => Ok([&[0][..], &UNREGISTERED_ID.to_be_bytes(), &self.avro(&event)?[5..]].concat()),
             _ => self.avro(&earlier),
         }
     }
