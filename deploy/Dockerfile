@@ -1,0 +1,23 @@
+# From the repository's root: docker build --file deploy/Dockerfile --tag weirgate:0.1.0 .
+FROM rust:1.95-slim-bookworm AS build
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends build-essential pkg-config libssl-dev zlib1g-dev
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/source/target \
+    cargo build --release --locked --bin weirgate \
+    && install --strip target/release/weirgate /weirgate
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates libssl3 zlib1g \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build /weirgate /usr/local/bin/weirgate
+# A number, so that Kubernetes can verify runAsNonRoot.
+USER 65532:65532
+# The default is loopback, which nothing outside the container could reach.
+ENV WEIRGATE__ADMIN__LISTEN=0.0.0.0:9464
+EXPOSE 9464
+ENTRYPOINT ["weirgate"]
+CMD ["run", "--config", "/etc/weirgate/weirgate.yaml"]

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: weirgate
+    type: file
+    options: {path: /exported}

@@ -1,0 +1,101 @@
+{{- $name := include "weirgate.name" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  {{- include "weirgate.metadata" (list . dict) | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  # One pod at a time, and the new one first, so that no pod has to hold more ids than usual.
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  minReadySeconds: 10
+  selector:
+    matchLabels:
+      {{- include "weirgate.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "weirgate.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        # weirgate.yaml is read once. Contracts and references are reloaded, and so are left out.
+        checksum/config: {{ include "weirgate.config" . | sha256sum }}
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      serviceAccountName: {{ .Values.serviceAccount.name | default $name | quote }}
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext: {{ toJson .Values.podSecurityContext }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $key, $value := pick .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with $value }}
+      {{ $key }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "weirgate.selector" $ | nindent 14 }}
+        {{- end }}
+      containers:
+        - name: weirgate
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run, --config, /etc/weirgate/weirgate.yaml]
+          env:
+            - name: WEIRGATE__INSTANCE
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            {{- range $variable, $source := .Values.secretEnv }}
+            - name: {{ quote $variable }}
+              valueFrom: {secretKeyRef: {{ toJson $source }}}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 9464}
+          # /healthz fails only for a hung call. An outage or a long restore restarts nothing.
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: {{ quote .Values.resources.cpu }}
+              memory: {{ include "weirgate.memory" . }}
+            limits:
+              memory: {{ include "weirgate.memory" . }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/weirgate, readOnly: true}
+            {{- range $index, $secret := .Values.secretMounts }}
+            - {name: secret-{{ $index }}, mountPath: {{ printf "/etc/weirgate-secrets/%s" $secret | quote }}, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          projected:
+            sources:
+              {{- range prepend .Values.fileConfigMaps $name }}
+              - configMap: {name: {{ quote . }}}
+              {{- end }}
+        {{- range $index, $secret := .Values.secretMounts }}
+        - name: secret-{{ $index }}
+          secret: {secretName: {{ quote $secret }}}
+        {{- end }}
