@@ -17,6 +17,9 @@ mod admit;
 
 mod ledger;
 
+#[cfg(test)]
+mod simulation;
+
 mod settings;
 
 mod metrics;
