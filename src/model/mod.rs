@@ -4,6 +4,8 @@ mod amount;
 mod calendar;
 mod decision;
 mod facts;
+#[cfg(test)]
+pub mod golden;
 pub mod handover;
 mod hold;
 mod lanes;

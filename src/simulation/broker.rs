@@ -116,8 +116,12 @@ impl Broker {
     }
 
     pub fn committed(&self, stream: Stream) -> Vec<(i64, Rc<Kept>)> {
+        self.committed_in(stream, 0)
+    }
+
+    pub fn committed_in(&self, stream: Stream, partition: i32) -> Vec<(i64, Rc<Kept>)> {
         let (mut records, mut next) = (Vec::new(), None);
-        while let Fetched::Record(offset, record) = self.fetch((Topic::Own(stream), 0), next) {
+        while let Fetched::Record(offset, record) = self.fetch((Topic::Own(stream), partition), next) {
             records.push((offset, record));
             next = Some(offset + 1);
         }

@@ -4,6 +4,7 @@
 
 mod broker;
 mod model;
+mod scenarios;
 mod traffic;
 mod worker;
 mod world;

@@ -16,10 +16,10 @@ use crate::model::stage::{Lane, Stage, Stream, Trim};
 use crate::rules::{KeySet, Reference, References};
 use crate::screen::{Observation, Plan, Screen};
 
-const START: Time = Time(1_773_144_000_000);
-const TURNS: u32 = 160;
+pub const START: Time = Time(1_773_144_000_000);
+const TURNS: u32 = 100;
 const REPLICAS: usize = 2;
-const SHARDS: i32 = 2;
+pub const SHARDS: i32 = 2;
 
 /// What all workers share.
 pub struct Surroundings {
@@ -144,9 +144,6 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64, sabotage: Option<Sabotage>) -> World {
-        let mut customers = References::default();
-        let keys = KeySet::from_csv(b"customer\nc0\nc1\nc2\n", &RULEBOOKS[0].references()[0]).unwrap();
-        customers.set("customers", Reference::complete(keys));
         let (random, (broker, trims, seen)) = (fastrand::Rng::with_seed(seed), Default::default());
         World {
             around: Surroundings {
@@ -168,7 +165,7 @@ impl World {
             }),
             partitions: 3,
             observation: Observation::default(),
-            customers,
+            customers: customers(),
             reference_outage_until: START,
             rulebook: 0,
             sent: Vec::new(),
@@ -177,9 +174,9 @@ impl World {
 
     pub fn run(mut self) -> Result<Seen, String> {
         for _ in 0..TURNS {
-            self.around.now.0 += self.around.random.i64(0..900);
+            self.around.now.0 += self.around.random.i64(0..1200);
             self.disturb();
-            for _ in 0..self.around.random.u8(..5) / 3 {
+            for _ in 0..self.around.random.u8(..5) / 2 {
                 // Partition 0 stays idle.
                 let partition = self.around.random.i32(1..self.partitions);
                 traffic::send(&mut self.sent, partition, &mut self.around);
@@ -187,8 +184,8 @@ impl World {
             self.turn()?;
         }
         self.around.has_faults = false;
-        for _ in 0..24 {
-            self.around.now.0 += 3000;
+        for _ in 0..18 {
+            self.around.now.0 += 4000;
             self.turn()?;
         }
         model::check(&self.sent, &self.around.broker, &mut self.around.seen)?;
@@ -246,7 +243,7 @@ impl World {
     }
 }
 
-fn screen() -> Screen<FixedSchemas> {
+pub fn screen() -> Screen<FixedSchemas> {
     let plan = Plan {
         inputs: vec!["raw".into()],
         control_totals: None,
@@ -257,4 +254,11 @@ fn screen() -> Screen<FixedSchemas> {
         max_record_size: 1000,
     };
     Screen::new(plan, RULEBOOKS[0].clone(), FixedSchemas::default())
+}
+
+pub fn customers() -> References {
+    let mut customers = References::default();
+    let keys = KeySet::from_csv(b"customer\nc0\nc1\nc2\n", &RULEBOOKS[0].references()[0]).unwrap();
+    customers.set("customers", Reference::complete(keys));
+    customers
 }

@@ -1,13 +1,11 @@
-//! The samples in `tests/golden` are what running gates have stored, so every release must read them.
-//! `WEIRGATE_BLESS=1` writes those that do not exist.
-
-use std::path::Path;
+//! The ledger's stored formats.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::*;
 use crate::contract::terms::{Bounds, Comparison, Goal};
+use crate::model::golden::golden;
 use crate::model::tally::{ControlTotal, Gap, Reading, Sample};
 
 /// Makes every kind of entry, and leaves something in every part of the books.
@@ -45,15 +43,6 @@ fn scenario() -> Rig {
     rig.send(Entry::Violations(Vec::new()));
     rig.run();
     rig
-}
-
-fn golden(name: &str, lines: impl Iterator<Item = String>) -> (String, String) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
-    let made: String = lines.map(|line| line + "\n").collect();
-    if std::env::var_os("WEIRGATE_BLESS").is_some() && !path.exists() {
-        std::fs::write(&path, &made).unwrap();
-    }
-    (made, std::fs::read_to_string(path).unwrap())
 }
 
 #[test]
