@@ -1,5 +1,6 @@
 //! The admit stage: the shards that one worker owns.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -52,6 +53,8 @@ pub struct Admit {
     shard_count: u32,
     /// In bytes.
     budget: usize,
+    /// What other workers use of the budget.
+    used_elsewhere: usize,
     window: Duration,
     least_horizon: Time,
     limits: OutputLimits,
@@ -67,6 +70,7 @@ impl Admit {
             shards: Lanes::default(),
             shard_count: shard_count as u32,
             budget,
+            used_elsewhere: 0,
             window: contract.dedupe_window,
             least_horizon: Time::MIN,
             limits: OutputLimits::NONE,
@@ -81,6 +85,10 @@ impl Admit {
     pub fn set_contract(&mut self, contract: &Contract) {
         self.window = contract.dedupe_window;
         self.tallier = Tallier::new(&contract.terms);
+    }
+
+    pub fn set_used_elsewhere(&mut self, bytes: usize) {
+        self.used_elsewhere = bytes;
     }
 
     pub fn set_limits(&mut self, limits: OutputLimits) {
@@ -112,7 +120,7 @@ impl Admit {
     }
 
     fn room_within(&self, limit: usize) -> Result<(), Hold> {
-        if self.bytes() <= limit {
+        if self.bytes() + self.used_elsewhere <= limit {
             return Ok(());
         }
         let budget = ByteSize(self.budget as u64);
@@ -210,10 +218,10 @@ impl Stage for Admit {
         Ok(())
     }
 
-    fn gap(&mut self, lane: Lane, position: i64, earliest: i64, _: &mut impl Outbox) -> Result<(), Hold> {
-        let shard = lane.partition;
+    fn gap(&mut self, lane: Lane, extent: Range<i64>, _: &mut impl Outbox) -> Result<i64, Hold> {
+        let (shard, position) = (lane.partition, shard_of(&mut self.shards, lane).shard.progress.position);
         let detail = format!(
-            "shard {shard} is at offset {position}, but its hand-over begins at {earliest}: \
+            "shard {shard} is at offset {position}, but its hand-over holds only {extent:?}: \
              one of the gate's own topics has lost records"
         );
         Err(Hold::new(HoldReason::StoredState, detail))
@@ -225,8 +233,11 @@ impl Stage for Admit {
             return;
         }
         self.swept_at = now;
-        let slack =
-            if self.bytes() > self.budget { 0 } else { (self.window / SWEEPS_PER_WINDOW).as_secs() as u32 };
+        let slack = if self.bytes() + self.used_elsewhere > self.budget {
+            0
+        } else {
+            (self.window / SWEEPS_PER_WINDOW).as_secs() as u32
+        };
         for owned in self.shards.values_mut() {
             owned.shard.dedupe.table_mut().sweep(slack);
         }

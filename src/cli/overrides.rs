@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
 use super::Finding;
 use super::decide::{Signature, decide};
@@ -11,13 +11,19 @@ use super::target::{Target, TargetArgs};
 use crate::kafka::{Point, Scan};
 use crate::model::stage::Stream;
 use crate::model::{Action, Source, Time, parse_duration, stored};
-use crate::screen::Position;
+use crate::screen::{Continuity, Position};
 use crate::service::read_notices;
 
 #[derive(clap::Subcommand)]
 pub enum Override {
     /// Go on without input that retention deleted unread. The periods that it touches are withheld
-    AcceptGap(Common),
+    AcceptGap {
+        /// Needed for a partition that has shrunk: `beginning` if it was created anew, `end` if it was truncated
+        #[arg(long, value_enum)]
+        resume_at: Option<End>,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Free memory by forgetting ids early. Events from before the new horizon become too_late
     AdvanceHorizon {
         #[arg(long, value_name = "RFC3339")]
@@ -35,6 +41,12 @@ pub enum Override {
     },
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum End {
+    Beginning,
+    End,
+}
+
 #[derive(clap::Args)]
 pub struct Common {
     #[command(flatten)]
@@ -44,12 +56,12 @@ pub struct Common {
 }
 
 pub fn run(command: Override) -> anyhow::Result<Finding> {
-    let (Override::AcceptGap(common)
+    let (Override::AcceptGap { common, .. }
     | Override::AdvanceHorizon { common, .. }
     | Override::Resume { common, .. }) = &command;
     let target = common.target.open()?;
     let actions = match command {
-        Override::AcceptGap(_) => gaps(&target)?,
+        Override::AcceptGap { resume_at, .. } => gaps(&target, resume_at)?,
         Override::AdvanceHorizon { to, .. } => {
             ensure!(to <= Time::now(), "{to} has not come yet: every event until then would be too late");
             vec![Action::AdvanceHorizon { to }]
@@ -67,23 +79,33 @@ pub fn run(command: Override) -> anyhow::Result<Finding> {
     Ok(Finding::Fine)
 }
 
-fn gaps(Target { gate, cluster, .. }: &Target) -> anyhow::Result<Vec<Action>> {
+fn gaps(Target { gate, cluster, .. }: &Target, chosen: Option<End>) -> anyhow::Result<Vec<Action>> {
     let mut positions = BTreeMap::new();
     Scan::new(cluster, &gate.topic(Stream::Positions), Point::Beginning)?.each(|_, _, record| {
         let position: Position = stored::decode(record.value.unwrap_or_default())?;
-        positions.insert(record.key.unwrap_or_default().to_vec(), position.offset);
+        positions.insert(record.key.unwrap_or_default().to_vec(), position);
         Ok(())
     })?;
     let notices = read_notices(gate, cluster)?;
     let mut actions = Vec::new();
     for topic in gate.producers_topics().into_iter().chain([gate.topic(Stream::Replay)]) {
         for (partition, extent) in (0..).zip(cluster.extent(&topic, Point::Beginning)?) {
-            let stored = positions.get(Position::key(&topic, partition).as_bytes()).copied().flatten();
-            let position = stored.or(notices.start_of(&topic, partition).map(|start| start.warm_from));
-            if let Some(offset) = position.filter(|offset| !(extent.start..=extent.end).contains(offset)) {
-                let lost = Source { topic: topic.as_str().into(), partition, offset };
-                actions.push(Action::AcceptGap { lost, resume_at: extent.start });
-            }
+            let stored = positions.get(Position::key(&topic, partition).as_bytes());
+            let adopted = notices.start_of(&topic, partition).map(|start| start.warm_from);
+            let Some(offset) = stored.and_then(|stored| stored.offset).or(adopted) else { continue };
+            let has_shrunk =
+                offset > extent.end || stored.is_some_and(|stored| stored.continuity == Continuity::Adrift);
+            let resume_at = match (has_shrunk, chosen) {
+                (false, _) if offset >= extent.start => continue,
+                (false, _) | (true, Some(End::Beginning)) => extent.start,
+                (true, Some(End::End)) => extent.end,
+                (true, None) => bail!(
+                    "{topic}:{partition} has shrunk since offset {offset} was reached. Give `--resume-at beginning` \
+                     if it was created anew, or `--resume-at end` if it still has records that the gate has read"
+                ),
+            };
+            let lost = Source { topic: topic.as_str().into(), partition, offset };
+            actions.push(Action::AcceptGap { lost, resume_at });
         }
     }
     ensure!(!actions.is_empty(), "gate {} has no gap in its input", gate.name);

@@ -1,5 +1,6 @@
 //! The ledger as the transactional loop drives it.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::status::Party;
@@ -142,9 +143,9 @@ impl Stage for Ledger {
         Ok(())
     }
 
-    fn gap(&mut self, _: Lane, position: i64, earliest: i64, _: &mut impl Outbox) -> Result<(), Hold> {
-        let detail =
-            format!("the tallies from offset {position} to {earliest} are gone, so no books can be kept");
+    fn gap(&mut self, _: Lane, extent: Range<i64>, _: &mut impl Outbox) -> Result<i64, Hold> {
+        let position = self.lane.as_ref().map_or(0, |lane| lane.stored.books.position);
+        let detail = format!("the books are at offset {position}, but the tallies hold only {extent:?}");
         Err(Hold::new(HoldReason::StoredState, detail))
     }
 

@@ -110,7 +110,8 @@ pub struct Notices {
     resumed: BTreeSet<Source>,
     /// No rule stops the feed before this.
     pub quiet_until: Time,
-    accepted_gaps: BTreeMap<(Source, i64), Time>,
+    /// By the first record that is gone: where to go on, and when that was decided.
+    pub accepted_gaps: BTreeMap<Source, (i64, Time)>,
     /// No shard's horizon is earlier.
     pub least_horizon: Time,
 }
@@ -162,7 +163,7 @@ impl Notices {
     pub fn obey(&mut self, decision: &Decision) {
         match &decision.action {
             Action::AcceptGap { lost, resume_at } => {
-                self.accepted_gaps.insert((lost.clone(), *resume_at), decision.time);
+                self.accepted_gaps.insert(lost.clone(), (*resume_at, decision.time));
             }
             Action::AdvanceHorizon { to } => self.least_horizon = self.least_horizon.max(*to),
             Action::Resume { trips, quiet_until } => {
@@ -180,12 +181,6 @@ impl Notices {
 
     pub fn is_resumed(&self, trip: &Trip) -> bool {
         self.resumed.contains(&trip.source)
-    }
-
-    /// Retention may have gone further since the decision, which covers that too.
-    pub fn gap_accepted_at(&self, lost: &Source, earliest: i64) -> Option<Time> {
-        let covering = self.accepted_gaps.range((lost.clone(), i64::MIN)..=(lost.clone(), earliest));
-        covering.map(|(_, time)| *time).max()
     }
 
     pub fn start_of(&self, topic: &str, partition: i32) -> Option<&Start> {

@@ -50,6 +50,10 @@ impl Stream {
     ];
 }
 
+/// The position of a lane whose partition has shrunk. It stays beyond the end however the partition
+/// fills again, since the old offset would then stand for other records.
+pub const ADRIFT: i64 = i64::MAX / 2;
+
 /// The open transaction. A write that fails aborts it, so a stage never sees an error.
 pub trait Outbox {
     /// Without a partition, the key chooses one as in Java's client.
@@ -118,9 +122,9 @@ pub trait Stage {
     /// records make offsets skip.
     fn reached(&mut self, _lane: Lane, _position: i64) {}
 
-    /// The records from `position` up to `earliest` were deleted unread. Reading goes on at `earliest`
-    /// if this succeeds; otherwise it is asked again later.
-    fn gap(&mut self, lane: Lane, position: i64, earliest: i64, out: &mut impl Outbox) -> Result<(), Hold>;
+    /// The lane's position is outside `extent`, the partition's offsets: records were deleted unread, or
+    /// the partition has shrunk. Returns where to go on. After a hold it is asked again.
+    fn gap(&mut self, lane: Lane, extent: Range<i64>, out: &mut impl Outbox) -> Result<i64, Hold>;
 
     /// Does what time alone brings about. Returns whether anything now awaits a commit.
     fn tick(&mut self, now: Time, out: &mut impl Outbox) -> bool;

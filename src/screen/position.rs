@@ -13,10 +13,22 @@ pub struct Position {
     pub last_mark: Time,
     /// The last time that a record of this partition stopped the feed.
     pub trip: Option<Trip>,
+    pub continuity: Continuity,
+}
+
+/// Whether the partition's offsets still mean what they did. Stored by position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Continuity {
+    Unbroken,
+    /// It was truncated or created anew, and no operator has said where to go on.
+    Adrift,
+    /// An operator has. The offsets of an adoption no longer apply.
+    Rejoined,
 }
 
 impl Position {
-    pub const START: Position = Position { offset: None, last_mark: Time::MIN, trip: None };
+    pub const START: Position =
+        Position { offset: None, last_mark: Time::MIN, trip: None, continuity: Continuity::Unbroken };
 
     pub fn key(topic: &str, partition: i32) -> String {
         format!("{topic}:{partition}")

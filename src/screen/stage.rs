@@ -1,16 +1,17 @@
 //! The screen stage: the input partitions that one worker owns.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::breaker::Breaker;
 use super::judge::{Judge, Offered, Purpose};
 use super::notes::{Notes, Observation};
 use super::packs::Packs;
-use super::position::Position;
+use super::position::{Continuity, Position};
 use crate::decode::{Format, Schemas};
 use crate::model::handover::{Inputs, Mark, Marks};
 use crate::model::notices::{Notice, Notices, ShardBy, Trip};
-use crate::model::stage::{Lane, Lanes, Outbox, Recovery, Stage, Stream, Trim, Written};
+use crate::model::stage::{ADRIFT, Lane, Lanes, Outbox, Recovery, Stage, Stream, Trim, Written};
 use crate::model::stored::{self, Unreadable};
 use crate::model::tally::{Entry, Gap};
 use crate::model::{Hold, HoldReason, Record, Source, Time};
@@ -47,11 +48,18 @@ struct Input {
     /// The record that is held, and when it was first offered.
     held: Option<(i64, Time)>,
     is_restored: bool,
-    /// Its position is not in the partition, so the partition's ends say nothing about it.
-    is_adrift: bool,
 }
 
 impl Input {
+    fn is_adrift(&self) -> bool {
+        self.position.continuity == Continuity::Adrift
+    }
+
+    /// Whether the record at `offset` only warms the dedupe state.
+    fn warms(&self, position: &Position, offset: i64) -> bool {
+        offset < self.publish_from && position.continuity == Continuity::Unbroken
+    }
+
     fn is_changed(&self) -> bool {
         self.is_restored && self.position != self.committed
     }
@@ -134,7 +142,8 @@ impl<S: Schemas> Screen<S> {
 
     fn send_marks(&mut self) {
         let mut marks = Vec::new();
-        for (lane, input) in self.inputs.iter_mut().filter(|(_, input)| input.is_restored && !input.is_adrift)
+        for (lane, input) in
+            self.inputs.iter_mut().filter(|(_, input)| input.is_restored && !input.is_adrift())
         {
             let complete_to =
                 input.position.offset.map_or(Time::MIN, |offset| input.notes.complete_to(offset));
@@ -179,7 +188,6 @@ impl<S: Schemas> Stage for Screen<S> {
             publish_from: start.map_or(0, |start| start.publish_from),
             held: None,
             is_restored: false,
-            is_adrift: false,
         };
         self.inputs.insert(lane, input);
     }
@@ -195,7 +203,7 @@ impl<S: Schemas> Stage for Screen<S> {
     fn restored(&mut self, lane: Lane) -> Option<i64> {
         let input = input_of(&mut self.inputs, lane);
         (input.position, input.is_restored) = (input.committed.clone(), true);
-        let offset = input.position.offset;
+        let offset = if input.is_adrift() { Some(ADRIFT) } else { input.position.offset };
         self.review_barrier();
         offset
     }
@@ -215,7 +223,7 @@ impl<S: Schemas> Stage for Screen<S> {
         out: &mut impl Outbox,
     ) -> Result<(), Hold> {
         let input = input_of(&mut self.inputs, lane);
-        let purpose = if offset < input.publish_from { Purpose::Warm } else { input.purpose };
+        let purpose = if input.warms(&input.position, offset) { Purpose::Warm } else { input.purpose };
         if let Some(hold) = self.barrier.as_ref().filter(|_| purpose == Purpose::Publish) {
             return Err(hold.clone());
         }
@@ -228,7 +236,7 @@ impl<S: Schemas> Stage for Screen<S> {
         let judged =
             self.judge.judge(&offered, now, (&mut self.schemas, &self.references), &mut self.packs, out);
         let broken = judged.inspect_err(|_| input.held = Some((offset, seen)))?;
-        (input.position.offset, input.is_adrift) = (Some(offset + 1), false);
+        input.position.offset = Some(offset + 1);
 
         if purpose == Purpose::Publish
             && now >= self.notices.quiet_until
@@ -247,25 +255,34 @@ impl<S: Schemas> Stage for Screen<S> {
         input_of(&mut self.inputs, lane).position.offset = Some(position);
     }
 
-    fn gap(&mut self, lane: Lane, position: i64, earliest: i64, out: &mut impl Outbox) -> Result<(), Hold> {
+    fn gap(&mut self, lane: Lane, extent: Range<i64>, out: &mut impl Outbox) -> Result<i64, Hold> {
         let input = input_of(&mut self.inputs, lane);
-        let lost = Source { topic: input.topic.clone(), partition: lane.partition, offset: position };
-        let accepted = self.notices.gap_accepted_at(&lost, earliest);
-        input.is_adrift = accepted.is_none();
-        let Some(accepted) = accepted else {
+        let offset = input.position.offset.unwrap_or(0);
+        let lost = Source { topic: input.topic.clone(), partition: lane.partition, offset };
+        if offset > extent.end {
+            input.position.continuity = Continuity::Adrift;
+        }
+        let Some(&(resume_at, accepted)) = self.notices.accepted_gaps.get(&lost) else {
+            let what = match input.is_adrift() {
+                true => "was truncated or created anew",
+                false => "has lost records that were not read",
+            };
             let detail = format!(
-                "{lost} is gone unread, and the partition now begins at {earliest}: \
-                 run `weirgate override accept-gap` to go on without those records"
+                "the partition of {lost} {what}, and holds {extent:?}: run `weirgate override accept-gap`"
             );
             return Err(Hold::new(HoldReason::InputGap, detail));
         };
+        // Retention may have gone further since the decision, which covers that too.
+        let resume_at = resume_at.min(extent.end).max(extent.start);
         // What would only have warmed the state, or been replayed, was not lost to the books.
-        if input.purpose != Purpose::Replay && !(position..=input.publish_from).contains(&earliest) {
-            Entry::Gap(Gap { lost, resume_at: earliest, last_mark: input.position.last_mark, accepted })
-                .send(out);
+        if input.purpose != Purpose::Replay && !input.warms(&input.position, resume_at - 1) {
+            Entry::Gap(Gap { lost, resume_at, last_mark: input.position.last_mark, accepted }).send(out);
         }
-        input.position.offset = Some(earliest);
-        Ok(())
+        if input.is_adrift() {
+            (input.position.continuity, input.notes) = (Continuity::Rejoined, Notes::default());
+        }
+        input.position.offset = Some(resume_at);
+        Ok(resume_at)
     }
 
     fn tick(&mut self, _: Time, _: &mut impl Outbox) -> bool {
@@ -286,7 +303,7 @@ impl<S: Schemas> Stage for Screen<S> {
         for (lane, input) in self.inputs.iter().filter(|(_, input)| input.is_changed()) {
             input.position.store(&input.key, out);
             let is_warm =
-                |position: &Position| position.offset.is_none_or(|offset| offset >= input.publish_from);
+                |position: &Position| position.offset.is_none_or(|offset| !input.warms(position, offset));
             if is_warm(&input.position) && !is_warm(&input.committed) {
                 Notice::Warmed { topic: input.topic.to_string(), partition: lane.partition }.post(out);
             }

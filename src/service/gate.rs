@@ -14,7 +14,7 @@ use crate::kafka::Status;
 use crate::ledger::Report;
 use crate::metrics::{GateView, StageView};
 use crate::model::notices::Notices;
-use crate::rules::{References, Rulebook};
+use crate::rules::{KeyShape, Reference, Rulebook};
 use crate::screen::Observation;
 use crate::settings::GateSettings;
 
@@ -33,8 +33,8 @@ pub struct Gate {
     pub observation: Latest<Observation>,
     /// Of every partition that a stage reads.
     pub ends: Latest<Offsets>,
-    pub references: Mutex<References>,
-    pub reference_keys: Mutex<BTreeMap<String, usize>>,
+    /// By name, each with the columns that its keys were made of.
+    pub references: Mutex<BTreeMap<String, (KeyShape, Reference)>>,
     pub limits: Latest<OutputLimits>,
     pub holds: Holds,
     pub counts: Mutex<Counts>,
@@ -81,7 +81,6 @@ impl Gate {
             observation: Latest::default(),
             ends: Latest::default(),
             references: Mutex::default(),
-            reference_keys: Mutex::default(),
             limits: Latest::new(OutputLimits::NONE),
             holds: Holds::default(),
             counts: Mutex::default(),
@@ -116,7 +115,12 @@ impl Gate {
             stages: STAGES.map(|stage| self.stage_view(stage, &workers)).into(),
             memory: workers.iter().map(|worker| *worker.memory.lock()).fold(Memory::default(), Memory::and),
             dedupe_budget: self.settings.dedupe_memory,
-            references: self.reference_keys.lock().clone().into_iter().collect(),
+            references: self
+                .references
+                .lock()
+                .iter()
+                .map(|(name, (_, loaded))| (name.clone(), loaded.keys.len()))
+                .collect(),
             report: self.report.lock().clone(),
         }
     }

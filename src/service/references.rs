@@ -67,10 +67,10 @@ impl Source {
         gate.holds.settle(&format!("reference.{}", self.settings.name), HoldReason::Reference, outcome);
     }
 
-    fn publish(&self, gate: &Gate, keys: &KeySet, complete_to: Time) {
+    fn publish(&self, gate: &Gate, shape: &KeyShape, keys: &KeySet, complete_to: Time) {
         let ReferenceSettings { name, grace, .. } = &self.settings;
-        gate.references.lock().set(name, Reference { keys: keys.clone(), grace: *grace, complete_to });
-        gate.reference_keys.lock().insert(name.clone(), keys.len());
+        let reference = Reference { keys: keys.clone(), grace: *grace, complete_to };
+        gate.references.lock().insert(name.clone(), (shape.clone(), reference));
     }
 
     /// While the file cannot be read, the keys that it had still pass, and records with others wait.
@@ -93,7 +93,7 @@ impl Source {
                     self.loaded = Some((shape.clone(), read_file(&file, shape)?));
                     tracing::info!(reference = self.settings.name, "the changed file is in force");
                 }
-                self.loaded.iter().for_each(|(_, keys)| self.publish(gate, keys, now));
+                self.loaded.iter().for_each(|(_, keys)| self.publish(gate, shape, keys, now));
                 self.settle(gate, Ok(()));
             }
             if !threads.pause(INTERVAL) {
@@ -138,7 +138,7 @@ impl Source {
                 break;
             }
             if let Some(complete_to) = tail.complete_to().filter(|_| Instant::now() >= publish_at) {
-                self.publish(gate, &keys, complete_to);
+                self.publish(gate, shape, &keys, complete_to);
                 publish_at = Instant::now() + PUBLISH_INTERVAL;
             }
         }

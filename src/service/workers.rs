@@ -12,7 +12,7 @@ use crate::ledger::{Ledger, Party};
 use crate::model::notices::Notices;
 use crate::model::stage::{Stage, Stream, Trim};
 use crate::registry::SchemaCache;
-use crate::rules::Rulebook;
+use crate::rules::{References, Rulebook};
 use crate::screen::{Observation, Plan, Screen};
 use crate::settings::GateSettings;
 
@@ -52,7 +52,7 @@ impl Crew<'_> {
         for number in 0..settings.workers {
             let stage = Screen::new(plan.clone(), rulebook.clone(), schemas.clone());
             workers.push(self.spawn(stage, self.job(screen, number, plan.topics(), RECORD_INTERVALS))?);
-            let stage = Admit::new(contract, settings.shards, settings.dedupe_memory / settings.workers);
+            let stage = Admit::new(contract, settings.shards, settings.dedupe_memory);
             let topics = vec![settings.topic(Stream::Handover)];
             workers.push(self.spawn(stage, self.job(admit, number, topics, RECORD_INTERVALS))?);
         }
@@ -120,7 +120,13 @@ impl Hosted for Screen<SchemaCache> {
         if let Some(observation) = gate.observation.news(&mut seen.observation) {
             self.observe(&observation);
         }
-        self.set_references(gate.references.lock().clone());
+        // Keys of other columns than the contract in force reads would all seem unknown.
+        let is_read = |shape| seen.rulebook.iter().any(|rulebook| rulebook.references().contains(shape));
+        let (mut references, loaded) = (References::default(), gate.references.lock());
+        for (shape, reference) in loaded.values().filter(|(shape, _)| is_read(shape)) {
+            references.set(&shape.name, reference.clone());
+        }
+        self.set_references(references);
     }
 }
 
@@ -133,7 +139,10 @@ impl Hosted for Admit {
             self.set_least_horizon(notices.least_horizon);
         }
         self.set_limits(*gate.limits.get());
-        *state.memory.lock() = self.memory();
+        let own = self.memory();
+        *state.memory.lock() = own;
+        let all: usize = gate.workers.lock().iter().map(|worker| worker.memory.lock().bytes).sum();
+        self.set_used_elsewhere(all.saturating_sub(own.bytes));
     }
 
     fn count(counts: Counts, gate: &Gate) {

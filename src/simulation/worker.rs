@@ -198,8 +198,8 @@ impl<S: Stage> Worker<S> {
                     Fetched::Record(offset, _) | Fetched::End(offset) => offset,
                     // A zombie may find its records trimmed by the new owner. It holds until it hears of that.
                     Fetched::OutOfRange(earliest) => {
-                        match self.stage.gap(lane, position.unwrap_or(0), earliest, out) {
-                            Ok(()) => {
+                        match self.stage.gap(lane, earliest..out.broker.high_watermark(place), out) {
+                            Ok(_) => {
                                 return Err(format!("{place:?} was trimmed too far, and the stage went on"));
                             }
                             Err(_) => break,

@@ -6,7 +6,7 @@ import os
 from support import wire
 from support.checker import outcome_of
 from support.events import event, good, now, plain
-from support.kafka import Record
+from support.kafka import Record, finish
 from support.processes import wait_for
 
 
@@ -71,6 +71,27 @@ def test_input_that_retention_deleted_unread_holds_until_an_operator_accepts_it(
     (decision,) = map(json.loads, pipeline.command("decisions", "--format", "json").stdout.splitlines())
     assert (decision["actor"], decision["reason"]) == ("on-call", "resent by the producer")
     assert decision["action"] == {"accept_gap": {"lost": unread[0].source, "resume_at": unread[4].offset}}
+
+
+def test_an_input_that_is_created_anew_holds_however_it_fills_until_an_operator_says_where_to_go_on(pipeline):
+    replica = pipeline.start()
+    pipeline.send(Record(value, partition=0) for value in good(3))
+    pipeline.settle()
+    assert replica.terminate() == 0
+    finish(pipeline.kafka.admin.delete_topics([pipeline.input]))
+    wait_for(lambda: pipeline.input not in pipeline.kafka.topics(), "the input to be gone")
+    pipeline.kafka.create(pipeline.input, 2)
+
+    replica.launch().await_hold("input_gap")
+    pipeline.send((Record(value, partition=0) for value in good(5)), client_id="new-metadata")
+    assert replica.terminate() == 0
+    replica.launch().await_hold("input_gap")
+    assert pipeline.published() == 3
+
+    accept = ["override", "accept-gap", "--reason", "created anew", "--actor", "on-call"]
+    assert "--resume-at" in pipeline.command(*accept, expect=2).stderr
+    pipeline.command(*accept, "--resume-at", "beginning")
+    pipeline.await_published(8)
 
 
 def test_a_partition_added_to_the_input_is_read_from_its_beginning(pipeline):

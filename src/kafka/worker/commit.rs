@@ -7,7 +7,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::super::writer::{Failure, Writer};
 use super::{Host, Worker};
 use crate::model::Time;
-use crate::model::stage::{Recovery, Stage, Written};
+use crate::model::stage::{ADRIFT, Recovery, Stage, Written};
 
 /// By then the coordinator has timed the transaction out, unless it was committed.
 const MAX_RETRY_TIME: Duration = Duration::from_secs(30);
@@ -47,7 +47,7 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
         let written = writer.flush()?;
         let mut offsets = TopicPartitionList::new();
         for (lane, track) in self.tracks.iter() {
-            let offset = Offset::Offset(track.position.unwrap_or(0));
+            let offset = Offset::Offset(track.position.filter(|position| *position != ADRIFT).unwrap_or(0));
             let added = offsets.add_partition_offset(&self.job.topics[lane.topic], lane.partition, offset);
             added.map_err(|error| Failure::new(error.to_string()))?;
         }

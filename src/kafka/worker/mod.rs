@@ -204,14 +204,13 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
             out: writer,
             cluster: &self.cluster,
             topics: &self.job.topics,
-            headers: &mut self.headers,
             now: Time::now(),
             took: false,
         };
         self.tracks.values_mut().for_each(|track| track.retry(RETRIES_PER_TURN, &mut intake));
         for (lane, event) in self.events.drain(..) {
             if let Some(track) = self.tracks.get_mut(lane) {
-                track.receive(event, &mut intake);
+                track.receive(event, &mut self.headers, &mut intake);
             }
         }
         self.is_dirty |= intake.took;

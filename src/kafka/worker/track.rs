@@ -5,14 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::super::cluster::{Cluster, Point};
 use super::super::reader::{Event, Reader};
-use crate::model::stage::{Lane, Outbox, Stage};
-use crate::model::{HeaderBuffer, Hold, HoldReason, Time};
+use crate::model::stage::{ADRIFT, Lane, Outbox, Stage};
+use crate::model::{HeaderBuffer, Hold, HoldReason, Record, Time, stored};
 
 /// A held record is offered again after a quarter of the time that it has waited, within these bounds.
 const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(5), Duration::from_millis(100));
 const GAP_PAUSE: Duration = Duration::from_secs(1);
-/// What librdkafka keeps for a fetched record, apart from its bytes.
-const RECORD_OVERHEAD: usize = 400;
+const TROUBLE_PAUSE: Duration = Duration::from_secs(1);
 
 /// What offering a record takes.
 pub struct Intake<'a, S, O> {
@@ -20,10 +19,23 @@ pub struct Intake<'a, S, O> {
     pub out: &'a mut O,
     pub cluster: &'a Cluster,
     pub topics: &'a [String],
-    pub headers: &'a mut HeaderBuffer,
     pub now: Time,
     /// Whether the stage has taken anything.
     pub took: bool,
+}
+
+/// An [`Event`] that waits its turn.
+enum Parked {
+    /// A copy, since a fetched record keeps the whole response that it came in alive.
+    Record(i64, Vec<u8>),
+    End(i64),
+    OutOfRange,
+}
+
+impl Parked {
+    fn weight(&self) -> usize {
+        size_of::<Parked>() + if let Parked::Record(_, copy) = self { copy.capacity() } else { 0 }
+    }
 }
 
 struct Wait {
@@ -38,12 +50,14 @@ pub struct Track {
     pub position: Option<i64>,
     pub committed: Option<i64>,
     /// Fetched but not taken, behind a hold. Other lanes flow meanwhile.
-    parked: VecDeque<Event>,
+    parked: VecDeque<Parked>,
     parked_bytes: usize,
     wait: Option<Wait>,
     is_fetching: bool,
     /// Why fetching fails, until it next succeeds.
     trouble: Option<Hold>,
+    /// Fetching must start afresh, at this time.
+    restart_at: Option<Instant>,
 }
 
 impl Track {
@@ -58,6 +72,7 @@ impl Track {
             wait: None,
             is_fetching: false,
             trouble: None,
+            restart_at: None,
         }
     }
 
@@ -77,39 +92,64 @@ impl Track {
 
     /// Fetches as long as no more than about `room` bytes are parked.
     pub fn regulate(&mut self, reader: &mut Reader, room: usize) {
-        if self.is_fetching && self.parked_bytes > room {
+        if self.is_fetching && (self.parked_bytes > room || self.restart_at.is_some()) {
             reader.stop(self.lane);
             self.is_fetching = false;
-        } else if !self.is_fetching && self.parked_bytes <= room / 2 {
+        } else if !self.is_fetching
+            && self.parked_bytes <= room / 2
+            && self.restart_at.is_none_or(|at| at <= Instant::now())
+        {
             let next = match self.parked.back() {
                 None => self.position,
-                Some(Event::Record(message)) => Some(message.offset() + 1),
-                Some(Event::End(offset)) => Some(*offset),
-                Some(Event::OutOfRange | Event::Trouble(_)) => return,
+                Some(Parked::Record(offset, _)) => Some(offset + 1),
+                Some(Parked::End(offset)) => Some(*offset),
+                Some(Parked::OutOfRange) => return,
             };
             reader.start(self.lane, next);
-            self.is_fetching = true;
+            (self.is_fetching, self.restart_at) = (true, None);
         }
     }
 
     #[inline]
-    pub fn receive<S: Stage, O: Outbox>(&mut self, event: Event, intake: &mut Intake<'_, S, O>) {
-        match event {
+    pub fn receive<S: Stage, O: Outbox>(
+        &mut self,
+        event: Event,
+        headers: &mut HeaderBuffer,
+        intake: &mut Intake<'_, S, O>,
+    ) {
+        if self.restart_at.is_some() {
+            return;
+        }
+        self.trouble = None;
+        let parked = match event {
+            Event::Record(message) => {
+                let (offset, record) = (message.offset(), message.record(headers));
+                if self.parked.is_empty() && self.offer(offset, &record, intake) {
+                    return;
+                }
+                let mut copy = Vec::with_capacity(record.size() + 24);
+                stored::append(&record, &mut copy);
+                Parked::Record(offset, copy)
+            }
+            Event::End(offset) if self.parked.is_empty() => return self.reach(offset, intake.stage),
+            Event::End(offset) => Parked::End(offset),
+            Event::OutOfRange => {
+                self.is_fetching = false;
+                Parked::OutOfRange
+            }
+            // librdkafka goes on past a batch that it cannot read, which would lose its records.
             Event::Trouble(code) => {
                 let detail = format!(
                     "{}:{} cannot be read: {code}",
                     intake.topics[self.lane.topic], self.lane.partition
                 );
                 self.trouble = Some(Hold::new(HoldReason::Broker, detail));
+                self.restart_at = Some(Instant::now() + TROUBLE_PAUSE);
                 return;
             }
-            Event::OutOfRange => self.is_fetching = false,
-            Event::Record(_) | Event::End(_) => self.trouble = None,
-        }
-        if !self.parked.is_empty() || !self.offer(&event, intake) {
-            self.parked_bytes += weight(&event);
-            self.parked.push_back(event);
-        }
+        };
+        self.parked_bytes += parked.weight();
+        self.parked.push_back(parked);
     }
 
     /// Offers up to `most` parked records again, if it is time to.
@@ -118,38 +158,42 @@ impl Track {
             return;
         }
         for _ in 0..most {
-            let Some(event) = self.parked.pop_front() else { return };
-            if !self.offer(&event, intake) {
-                return self.parked.push_front(event);
+            let Some(parked) = self.parked.pop_front() else { return self.parked.shrink_to(most) };
+            let is_done = match &parked {
+                Parked::Record(offset, copy) => {
+                    self.offer(*offset, &stored::take(copy).expect("it was written just so").0, intake)
+                }
+                Parked::End(offset) => {
+                    self.reach(*offset, intake.stage);
+                    true
+                }
+                Parked::OutOfRange => {
+                    self.cross_gap(intake).map_err(|hold| self.wait_for(hold, GAP_PAUSE)).is_ok()
+                }
+            };
+            if !is_done {
+                return self.parked.push_front(parked);
             }
-            self.parked_bytes -= weight(&event);
+            self.parked_bytes -= parked.weight();
             self.wait = None;
         }
     }
 
-    /// Returns whether the event is dealt with.
+    /// Returns whether the stage took the record.
     #[inline]
-    fn offer<S: Stage, O: Outbox>(&mut self, event: &Event, intake: &mut Intake<'_, S, O>) -> bool {
-        match event {
-            Event::Record(message) => {
-                let (offset, record) = (message.offset(), message.record(intake.headers));
-                if let Err(hold) = intake.stage.accept(self.lane, offset, &record, intake.now, intake.out) {
-                    self.reach(offset, intake.stage);
-                    let waited = self.wait.as_ref().map_or(Duration::ZERO, |wait| wait.since.elapsed());
-                    self.wait_for(hold, (waited / 4).clamp(RETRY_PAUSES.0, RETRY_PAUSES.1));
-                    return false;
-                }
-                (self.position, intake.took) = (Some(offset + 1), true);
-            }
-            Event::End(offset) => self.reach(*offset, intake.stage),
-            Event::OutOfRange => {
-                if let Err(hold) = self.cross_gap(intake) {
-                    self.wait_for(hold, GAP_PAUSE);
-                    return false;
-                }
-            }
-            Event::Trouble(_) => {}
+    fn offer<S: Stage, O: Outbox>(
+        &mut self,
+        offset: i64,
+        record: &Record<'_>,
+        intake: &mut Intake<'_, S, O>,
+    ) -> bool {
+        if let Err(hold) = intake.stage.accept(self.lane, offset, record, intake.now, intake.out) {
+            self.reach(offset, intake.stage);
+            let waited = self.wait.as_ref().map_or(Duration::ZERO, |wait| wait.since.elapsed());
+            self.wait_for(hold, (waited / 4).clamp(RETRY_PAUSES.0, RETRY_PAUSES.1));
+            return false;
         }
+        (self.position, intake.took) = (Some(offset + 1), true);
         true
     }
 
@@ -175,14 +219,13 @@ impl Track {
             Err(error) => Err(Hold::new(HoldReason::Broker, format!("{error:#}"))),
         };
         let (earliest, end) = (offset_of(Point::Beginning)?, offset_of(Point::End)?);
+        if position > end {
+            (self.position, self.committed) = (Some(ADRIFT), Some(ADRIFT));
+        }
         if !(earliest..=end).contains(&position) {
-            intake.stage.gap(self.lane, position, earliest, intake.out)?;
-            (self.position, intake.took) = (Some(earliest), true);
+            (self.position, intake.took) =
+                (Some(intake.stage.gap(self.lane, earliest..end, intake.out)?), true);
         }
         Ok(())
     }
-}
-
-fn weight(event: &Event) -> usize {
-    RECORD_OVERHEAD + if let Event::Record(message) = event { message.size() } else { 0 }
 }
