@@ -1,4 +1,4 @@
-"""Kafka, the registry and the Python tools, fetched once and shared by all checkouts."""
+"""Kafka, the registry and the other tools of the tests, fetched once and shared by all checkouts."""
 
 import fcntl
 import hashlib
@@ -17,6 +17,7 @@ _POM = TESTS / "e2e" / "pom.xml"
 _REQUIREMENTS = TESTS / "e2e" / "requirements.txt"
 _DATACONTRACT = "datacontract-cli==1.2.8"
 _REGISTRY = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
+_CONTAINER_TOOLS = "docker-compose=5.5.1 etcd=3.4.16 kubernetes-helm=4.2.0 kubernetes-server=1.34.3"
 
 
 class MissingPrerequisiteError(Exception):
@@ -79,6 +80,33 @@ def datacontract_cli() -> Path:
         _run(folder / "bin" / "pip", "install", "--quiet", _DATACONTRACT)
 
     return _cached("datacontract", _DATACONTRACT.encode(), fetch) / "bin" / "datacontract"
+
+
+def container_tool(program: str) -> Path:
+    """`helm`, `docker-compose`, `etcd` or `kube-apiserver`, from conda-forge."""
+
+    def fetch(folder: Path) -> None:
+        micromamba = require("micromamba", "micromamba, which fetches helm, etcd, kube-apiserver and docker-compose")
+        source = ["--override-channels", "--channel", "conda-forge"]
+        _run(micromamba, "create", "--quiet", "--yes", "--prefix", folder, *source, *_CONTAINER_TOOLS.split())
+
+    return _cached("containers", _CONTAINER_TOOLS.encode(), fetch) / "bin" / program
+
+
+def prometheus_tool(program: str) -> Path:
+    """`prometheus` or `promtool`. Debian's package is only unpacked, since installing it starts a server."""
+
+    def fetch(folder: Path) -> None:
+        folder.mkdir()
+        download = ["apt-get", "download", "-qq", "prometheus"]
+        if not shutil.which("apt-get") or subprocess.run(download, cwd=folder, check=False).returncode:
+            raise MissingPrerequisiteError(f"`{program}` is not on PATH: install Prometheus, or run `apt-get update`")
+        (package,) = folder.glob("*.deb")
+        _run("dpkg-deb", "--extract", package, folder)
+        package.unlink()
+
+    found = shutil.which(program) or shutil.which(program, path=_cached("prometheus", b"", fetch) / "usr" / "bin")
+    return Path(found or require(program, "Prometheus with promtool"))
 
 
 def _cached(name: str, version: bytes, fetch: Callable[[Path], None]) -> Path:

@@ -67,3 +67,11 @@ def await_log(process: "subprocess.Popen[bytes]", log: Path, text: str, since: i
         return text in logged
 
     wait_for(written, f"'{text}' in {log}", timeout=240)
+
+
+def output_of(*command: str | Path, env: Mapping[str, str] | None = None) -> str:
+    """Runs a command that must succeed, and returns its standard output."""
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=180, check=False)
+    if done.returncode:
+        raise AssertionError(f"{command} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout

@@ -1,0 +1,299 @@
+"""The chart, the sidecar, the Compose stack and the Dockerfile, as far as they run without a container engine."""
+
+import json
+import math
+import os
+import re
+import shutil
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import yaml
+
+from support.downloads import TESTS, container_tool
+from support.events import EXAMPLE, event, good, plain
+from support.kubernetes import running_api_server
+from support.processes import HOST, output_of, spawn, wait_for
+from support.prometheus import promtool, running_prometheus
+from support.replica import Replica, binary
+
+ROOT = TESTS.parent
+CHART = ROOT / "deploy" / "helm" / "weirgate"
+
+needs_api_server = pytest.mark.xdist_group("kubernetes")
+
+
+@pytest.fixture(scope="module")
+def api_server(tmp_path_factory):
+    with running_api_server(tmp_path_factory.mktemp("kubernetes")) as server:
+        for kind in ("PodMonitor", "PrometheusRule"):
+            server.define_without_schema("monitoring.coreos.com", kind)
+        yield server
+
+
+def helm(*arguments):
+    return output_of(container_tool("helm"), *arguments)
+
+
+def rendered(folder, values):
+    (folder / "values.yaml").write_text(yaml.safe_dump(values))
+    text = helm("template", "gate", CHART, "--values", folder / "values.yaml")
+    return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(text)}
+
+
+def pod_of(deployment):
+    return deployment["spec"]["template"]["spec"]
+
+
+def adopt(pipeline, config):
+    """Gives the configuration's gate the test's own name, topics and servers."""
+    (gate,) = config["gates"].values()
+    gate |= {key: pipeline.gate[key] for key in ("input", "clean", "quarantine")}
+    config["kafka"]["brokers"] = pipeline.config["kafka"]["brokers"]
+    return config | {"gates": {pipeline.name: gate}, "registry": pipeline.config["registry"]}
+
+
+def run_container(pipeline, container, files):
+    """Runs the gate on a pod's files, listening on loopback, and requires its probes to pass."""
+    folder = pipeline.folder / "mounted"
+    folder.mkdir()
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    command, flag, path = container["args"]
+    assert (command, flag) == ("run", "--config")
+    config = folder / Path(path).relative_to(container["volumeMounts"][0]["mountPath"])
+    replica = Replica(config, {variable["name"]: "pod-0" for variable in container["env"]}).launch()
+    pipeline.replicas.append(replica)
+    replica.await_ready()
+    for probe in (probe for name, probe in container.items() if name.endswith("Probe")):
+        assert replica.status(probe["httpGet"]["path"]) == 200
+        assert probe["httpGet"]["port"] == container["ports"][0]["name"]
+    assert container["livenessProbe"]["httpGet"]["path"] == "/healthz"
+    assert container["securityContext"]["readOnlyRootFilesystem"]
+    assert pipeline.judge(*good(1), plain(event(customer_id="C999"))) == ["clean", "unknown_reference"]
+    return replica
+
+
+@needs_api_server
+def test_the_chart_installs_under_restricted_pod_security_and_its_gate_runs(api_server, pipeline):
+    folder = pipeline.folder
+    pipeline.gate |= {"contract": "contract.yaml", "dedupe_memory": "1.5 GB"}
+    pipeline.gate["references"]["customers"]["grace"] = "0s"
+    pipeline.config["kafka"]["properties"]["max.poll.interval.ms"] = 12_000_000
+    pipeline.contract.document["team"]["name"] = "{{ .Release.Name }}"
+    values = {
+        "secretEnv": {"WEIRGATE__KAFKA__PROPERTIES__SASL_PASSWORD": {"name": "kafka", "key": "password"}},
+        "secretMounts": ["kafka-tls"],
+        "image": {"pullSecrets": ["pull"]},
+        "podLabels": {"team": "metering"},
+        "tolerations": [{"key": "billing", "operator": "Exists"}],
+        "monitoring": {"podMonitor": {"enabled": True}, "labels": {"release": "prometheus"}},
+    }
+    (folder / "values.yaml").write_text(yaml.safe_dump(values))
+    for name, what in (("rules", "prometheus-rules"), ("dashboard", "grafana-dashboard")):
+        (folder / name).write_text(pipeline.command("export", what).stdout)
+    files = {
+        "configFile": "weirgate.yaml",
+        r"files.contract\.yaml": "contract.yaml",
+        r"files.customers\.csv": "customers.csv",
+        "monitoring.rules": "rules",
+        "monitoring.dashboard": "dashboard",
+    }
+    flags = ["--values", folder / "values.yaml", *(f"--set-file={key}={folder / name}" for key, name in files.items())]
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, *flags)
+    api_server.restricted_namespace("billing")
+    helm("install", "gate", CHART, "--namespace", "billing", "--kubeconfig", api_server.kubeconfig, *flags)
+
+    def stored(group, kind, name="gate-weirgate"):
+        status, answer = api_server.call(f"{group}/namespaces/billing/{kind}/{name}")
+        assert status == 200, answer
+        return json.loads(answer)
+
+    deployment = stored("/apis/apps/v1", "deployments")
+    api_server.create_pod_of(deployment, "billing")
+    labels = deployment["spec"]["template"]["metadata"]["labels"].items()
+    operator = "/apis/monitoring.coreos.com/v1"
+    for selecting in (stored("/apis/policy/v1", "poddisruptionbudgets"), stored(operator, "podmonitors")):
+        assert selecting["spec"]["selector"]["matchLabels"].items() <= labels
+    assert stored(operator, "prometheusrules")["spec"] == yaml.safe_load((folder / "rules").read_text())
+    (dashboard,) = stored("/api/v1", "configmaps", "gate-weirgate-dashboard")["data"].values()
+    assert json.loads(dashboard) == json.loads((folder / "dashboard").read_text())
+
+    (container,) = pod_of(deployment)["containers"]
+    data = stored("/api/v1", "configmaps")["data"]
+    assert yaml.safe_load(data["weirgate.yaml"])["admin"]["listen"].endswith(
+        f":{container['ports'][0]['containerPort']}"
+    )
+    budget = run_container(pipeline, container, data).metric("dedupe_budget_bytes")
+    assert container["resources"]["limits"]["memory"] == f"{math.ceil(1.25 * budget / 2**20) + 640}Mi"
+
+
+@needs_api_server
+def test_the_charts_defaults_are_valid_and_load(api_server, tmp_path):
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART)
+    manifests = rendered(tmp_path, {})
+    api_server.restricted_namespace("plain")
+    for manifest in manifests.values():
+        manifest["metadata"]["namespace"] = "plain"
+        api_server.create(manifest, "plain")
+    for name, text in manifests["ConfigMap"]["data"].items():
+        (tmp_path / name).write_text(text)
+    assert "usage-events" in output_of(binary(), "export", "prometheus-rules", "--config", tmp_path / "weirgate.yaml")
+
+    deployment = manifests["Deployment"]
+    api_server.create_pod_of(deployment, "plain")
+    del pod_of(deployment)["securityContext"]
+    with pytest.raises(AssertionError, match="violates PodSecurity"):
+        api_server.create_pod_of(deployment, "plain")
+
+
+def test_a_changed_configuration_replaces_the_pods_and_a_changed_contract_does_not(tmp_path):
+    def template(values):
+        return rendered(tmp_path, values)["Deployment"]["spec"]["template"]
+
+    assert template({"files": {"usage-events.odcs.yaml": "changed"}}) == template({})
+    assert template({"config": {"log": {"level": "debug"}}}) != template({})
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ({"config": {"kafka": {"properties": {"sasl.password": "x"}}}}, "secretEnv"),
+        ({"config": {"registry": {"url": "https://user:x@registry"}}}, "secretEnv"),
+        ({"config": {"gates": {"a": {"contract": ["forgotten.yaml"]}}}}, "forgotten.yaml"),
+        ({"config": {"gates": {"a": {"contract": "a", "dedupe_memory": "plenty"}}}, "files": {"a": ""}}, "not a size"),
+        ({"configFile": "weirgate.yaml"}, "--set-file"),
+        ({"monitoring": {"rules": "rules.yaml"}}, "--set-file"),
+        ({"replicaCount": 3}, "replicaCount"),
+    ],
+)
+def test_the_chart_refuses_mistakes_before_they_reach_a_cluster(values, said, tmp_path):
+    with pytest.raises(AssertionError, match=said):
+        rendered(tmp_path, values)
+
+
+@needs_api_server
+def test_the_sidecar_is_admitted_and_its_gate_runs(api_server, pipeline):
+    config_map, deployment = yaml.safe_load_all((ROOT / "deploy" / "sidecar" / "metering.yaml").read_text())
+    api_server.restricted_namespace("metering")
+    api_server.create(config_map, "metering")
+    api_server.create(deployment, "metering")
+    api_server.create_pod_of(deployment, "metering")
+
+    config = adopt(pipeline, yaml.safe_load(config_map["data"]["weirgate.yaml"]))
+    config["gates"][pipeline.name]["references"]["customers"]["grace"] = "0s"
+    files = {name: (EXAMPLE / name).read_text() for name in ("usage-events.odcs.yaml", "customers.csv")}
+    run_container(pipeline, pod_of(deployment)["initContainers"][0], files | {"weirgate.yaml": yaml.safe_dump(config)})
+
+
+def compose_services():
+    compose = [container_tool("docker-compose"), "--file", ROOT / "docker-compose.yml"]
+    return json.loads(output_of(*compose, "config", "--format", "json"))["services"]
+
+
+def test_the_compose_file_is_valid_and_its_parts_find_each_other():
+    services = compose_services()
+    assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {HOST}
+    mounts = {volume["target"]: volume for service in services.values() for volume in service.get("volumes", [])}
+    assert all(Path(volume["source"]).exists() for volume in mounts.values() if volume["type"] == "bind")
+
+    def provisioned(kind):
+        return yaml.safe_load(Path(mounts[f"/etc/grafana/provisioning/{kind}/weirgate.yml"]["source"]).read_text())
+
+    def address(name):
+        return f"{name}:{services[name]['ports'][0]['target']}"
+
+    assert provisioned("datasources")["datasources"][0]["url"] == f"http://{address('prometheus')}"
+    assert mounts[provisioned("dashboards")["providers"][0]["options"]["path"]]["source"] == "exported"
+    gate = services["gate"]["environment"]
+    assert gate["WEIRGATE__REGISTRY__URL"] == f"http://{address('registry')}"
+    assert f"//{gate['WEIRGATE__KAFKA__BROKERS']}" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+
+
+def panels_without_data(prometheus, dashboard):
+    def has_data(target):
+        query = target["expr"].replace("$__rate_interval", "20s").replace("$__range", "1h")
+        if target["instant"]:
+            values = [series["value"] for series in prometheus.api("query", query=query)["result"]]
+        else:
+            found = prometheus.api("query_range", query=query, start=time.time() - 20, end=time.time(), step=5)
+            values = [value for series in found["result"] for value in series["values"]]
+        return any(value != "NaN" for _, value in values)
+
+    panels = [panel for panel in dashboard["panels"] if panel["type"] != "row"]
+    return [panel["title"] for panel in panels if not (panel["targets"] and all(map(has_data, panel["targets"])))]
+
+
+def test_the_compose_stacks_commands_give_every_panel_data_and_every_alert_its_series(pipeline):
+    services, folder = compose_services(), pipeline.folder
+    shutil.copytree(EXAMPLE, folder / "config")
+    (folder / "exported").mkdir()
+
+    def local(text):
+        return re.sub(r"(/config|/exported)/", lambda mount: f"{folder}{mount[0]}", text)
+
+    config = Path(local(services["gate"]["command"][-1]))
+    pipeline.gate["input"] = [f"{pipeline.name}.missing"]
+    config.write_text(yaml.safe_dump(adopt(pipeline, yaml.safe_load(config.read_text()))))
+    path = {"PATH": f"{binary().parent}:{os.environ['PATH']}"}
+    output_of(*services["export"]["entrypoint"], *map(local, services["export"]["command"]), env=path)
+    dashboard = json.loads(
+        Path(local(services["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])).read_text()
+    )
+
+    with ExitStack() as cleanup:
+        traffic = spawn([binary(), *map(local, services["traffic"]["command"])], folder / "traffic.log", lifetime=300)
+        cleanup.callback(traffic.wait)
+        cleanup.callback(traffic.kill)
+        wait_for(lambda: pipeline.gate["input"][0] in pipeline.kafka.topics(), "the producer to create its topic")
+        replica = Replica(config, {}).launch()
+        pipeline.replicas.append(replica)
+        scraping = local(Path(services["prometheus"]["volumes"][0]["source"]).read_text())
+        (folder / "prometheus.yml").write_text(scraping.replace("gate:9464", f"{HOST}:{replica.port}"))
+        assert "SUCCESS" in promtool("check", "config", folder / "prometheus.yml")
+        prometheus = cleanup.enter_context(running_prometheus(folder / "prometheus.yml"))
+
+        replica.await_above("period_last_sealed_end_timestamp_seconds", 0)
+        try:
+            wait_for(lambda: not panels_without_data(prometheus, dashboard), "data", interval=2)
+        except TimeoutError:
+            pytest.fail(f"no data in {panels_without_data(prometheus, dashboard)}")
+        assert sum(panel["type"] != "row" for panel in dashboard["panels"]) > 25
+        assert replica.metric("violations_total", rule="usage_units.minimum") > 0
+
+        (group,) = prometheus.api("rules")["groups"]
+        assert {rule["health"] for rule in group["rules"]} == {"ok"}
+        selectors = {found for rule in group["rules"] for found in re.findall(r"weirgate_\w+\{[^}]*\}", rule["query"])}
+        unmatched = [selector for selector in selectors if not prometheus.api("query", query=selector)["result"]]
+        # The demo's contract has no waiver, and test_responses.py shows that series.
+        assert unmatched == [f'weirgate_waiver_expiry_timestamp_seconds{{gate="{pipeline.name}"}}']
+
+        manual = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in ("monitoring", "slos", "periods"))
+        families = re.findall(r"^# TYPE weirgate_(\w+)", replica.request("/metrics")[1], re.MULTILINE)
+        assert [family for family in families if f"`{family}" not in manual] == []
+
+
+def test_made_up_traffic_is_sent_only_for_the_demos_contract(pipeline):
+    assert "usage-demo" in pipeline.command("demo", "--feed", "--records", "5", expect=2).stderr
+    assert pipeline.read_inputs() == []
+    pipeline.contract.document["id"] = "usage-demo"
+    pipeline.command("demo", "--feed", "--records", "5")
+    assert len(pipeline.read_inputs()) == 5
+
+
+def test_the_images_context_has_every_file_of_the_build(tmp_path):
+    for pattern in (line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")):
+        for source in ROOT.glob(pattern):
+            copy = tmp_path / source.relative_to(ROOT)
+            copy.parent.mkdir(exist_ok=True)
+            (shutil.copytree if source.is_dir() else shutil.copy)(source, copy)
+    output_of("cargo", "metadata", "--no-deps", "--offline", "--manifest-path", tmp_path / "Cargo.toml")
+    sources = [file for file in (tmp_path / "src").rglob("*.rs") if "tests" not in str(file.relative_to(tmp_path))]
+    built = {file: file.read_text().split("#[cfg(test)]\nmod tests {")[0] for file in sources}
+    included = [
+        file.parent / name for file, text in built.items() for name in re.findall(r'include_\w+!\("(.*?)"', text)
+    ]
+    assert included
+    assert [file for file in included if not file.exists()] == []

@@ -1,0 +1,271 @@
+"""Exported alerts, judged by promtool on made-up series. test_deploy.py runs them and the dashboard on real traffic."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from support.contracts import Contract, options_of
+from support.downloads import TESTS
+from support.events import EXAMPLE
+from support.processes import output_of
+from support.prometheus import promtool
+from support.replica import binary
+
+HOSTILE = """a"} or vector(1) # {{ $labels.gate }}{{{ `x` \\ $datasource [[y]] <b>: ü\u2028\U0001f600'"""
+DAY = 86_400
+MINUTES = 140
+
+
+def write_gate(folder, contract):
+    shutil.copy(EXAMPLE / "weirgate.yaml", folder)
+    (folder / "usage-events.odcs.yaml").write_text(contract.text())
+    return folder / "weirgate.yaml"
+
+
+def export(what, config, *flags):
+    return output_of(binary(), "export", what, "--config", config, *flags)
+
+
+def rules_in(text):
+    return [rule for group in yaml.safe_load(text)["groups"] for rule in group["rules"]]
+
+
+def check_with_promtool(folder, rules, series, **checks):
+    """Each series has a sample a minute, from time 0."""
+    (folder / "rules.yaml").write_text(rules)
+    inputs = [{"series": name, "values": values} for name, values in series.items() if values]
+    test = {"rule_files": ["rules.yaml"], "tests": [{"interval": "1m", "input_series": inputs, **checks}]}
+    (folder / "test.yaml").write_text(yaml.safe_dump(test))
+    assert "SUCCESS" in promtool("test", "rules", folder / "test.yaml")
+
+
+@pytest.fixture(scope="module")
+def rules(tmp_path_factory):
+    contract = Contract()
+    contract.document["slaProperties"].append({"id": "morning", "property": "timeOfAvailability", "value": "07:00"})
+    contract.options["period"] = {"length": "1h", "grace": "10m"}
+    contract.options["endOfLife"] = "1970-01-08T00:20:00Z"
+    contract.options["objectives"] = [
+        {"id": "prompt", "latency": "30s"},
+        {"id": "size", "drift": {"field": "usage_units", "baseline": [1, 10]}},
+        {"id": "hourly", "validity": {"mustBeGreaterThan": 99}, "window": "1h", "withholds": True},
+    ]
+    return export("prometheus-rules", write_gate(tmp_path_factory.mktemp("rules"), contract))
+
+
+def one(metric, instance="a", gate="usage", **labels):
+    pairs = ",".join(f'{name}="{value}"' for name, value in (labels | {"gate": gate, "instance": instance}).items())
+    return f"weirgate_{metric}{{{pairs}}}"
+
+
+def flat(value):
+    return f"{value}+0x{MINUTES}"
+
+
+def grows(*stretches):
+    """Each stretch is a number of minutes and the growth in each of them."""
+    values = [0]
+    for minutes, step in stretches:
+        values += [values[-1] + step * (minute + 1) for minute in range(minutes)]
+    return " ".join(map(str, values + values[-1:] * (MINUTES + 1 - len(values))))
+
+
+BUDGET, LAG, CLEAN = one("dedupe_budget_bytes"), one("ledger_lag_seconds"), one("records_total", verdict="clean")
+STALE, LATE = one("slo_bad_events_total", slo="freshness"), one("slo_bad_events_total", slo="prompt")
+JUDGED, QUARANTINED = one("slo_events_total", slo="prompt"), one("records_total", verdict="quarantine")
+HEALTHY = {BUDGET: flat(1000), LAG: flat(3), CLEAN: grows((MINUTES, 100)), one("dedupe_bytes"): flat(100)}
+FAST, STEADY, SLOW = "BudgetBurning fast", "BudgetBurning steady", "BudgetBurning slow"
+
+#: What differs from a healthy gate, and all the alerts that fire at some minutes.
+STORIES = {
+    "healthy": ({STALE: flat(5000), one("holding", reason="broker"): flat(0)}, {1: [], 20: []}),
+    "silent producer": ({CLEAN: grows((10, 100), (50, 0), (180, 1))}, {14: [], 20: ["ProducerSilent"], 62: []}),
+    "one record in four minutes": ({CLEAN: grows(*[(3, 0), (1, 1)] * 60)}, {30: [], 31: [], 32: [], 33: []}),
+    "a gate too new to know of a silence": ({CLEAN: flat(0)}, {4: [], 10: ["ProducerSilent"]}),
+    "new pods that counted before their first scrape": (
+        {CLEAN: flat(7), one("records_total", "b", verdict="clean"): "_x18 3+0x100"},
+        {17: ["ProducerSilent"], 20: [], 30: ["ProducerSilent"]},
+    ),
+    "stuck gate": ({CLEAN: grows((10, 100)), LAG: grows((10, 0), (230, 60))}, {16: [], 20: ["Stuck"]}),
+    "a gate that never starts": ({CLEAN: flat(0), LAG: None}, {3: [], 20: ["Stuck"]}),
+    "absent gate": (
+        dict.fromkeys((BUDGET, LAG, CLEAN), "5+0x10 stale") | {one("dedupe_budget_bytes", gate="other"): flat(9)},
+        {12: [], 15: ["Absent"], 25: ["Absent"]},
+    ),
+    "holds": (
+        {one("holding", reason="registry"): "1 1 0+0x7 1+0x9 0", one("holding", reason="input_gap"): "0+0x29 1+0x9"},
+        {2: [], 14: ["Holding registry"], 21: [], 31: ["Holding input_gap"]},
+    ),
+    "memory": ({one("dedupe_bytes"): grows((9, 100))}, {15: [], 20: ["MemoryLow"]}),
+    "two replicas that need each other": (
+        {one("dedupe_bytes", "b"): "800+0x14 950+0x100", one("dedupe_budget_bytes", "b"): flat(1000)},
+        {14: [], 30: ["MemoryLow", "NoRoomForFailover"]},
+    ),
+    "stale for half an hour": (
+        {STALE: grows((10, 0), (30, 60))},
+        {17: [], 20: [FAST], 35: [FAST, STEADY], 46: [STEADY], 75: []},
+    ),
+    "stale for moments, for hours": ({STALE: grows((MINUTES, 4))}, {65: []}),
+    "stale a fifth of the time": ({STALE: grows((MINUTES, 12))}, {40: [], 50: [FAST]}),
+    "a burn across a rollout": (
+        {STALE: "9000+60x5 stale", one("slo_bad_events_total", "b", slo="freshness"): "_x5 9300+60x30"},
+        {7: [], 10: [FAST]},
+    ),
+    "a redefined objective": ({STALE: "9000+0x30 0+0x100"}, {31: [], 40: []}),
+    "one bad window of an hour": (
+        {one("slo_bad_events_total", slo="hourly"): "0+0x9 3600+0x200"},
+        {9: [], 11: [FAST, STEADY, SLOW], 135: [SLOW]},
+    ),
+    "one late record of two": ({LATE: grows((30, 0), (1, 1)), JUDGED: grows((30, 0), (1, 2))}, {32: [], 60: []}),
+    "a quiet stream that is always late": (
+        {LATE: grows(*[(9, 0), (1, 1)] * 24), JUDGED: grows(*[(9, 0), (1, 1)] * 24)},
+        {45: [], 52: [FAST, STEADY, SLOW]},
+    ),
+    "a busy stream with a few late": ({LATE: grows((MINUTES, 5)), JUDGED: grows((MINUTES, 1000))}, {20: []}),
+    "breaches": (
+        {
+            one("slo_state", slo="morning", state="breached"): "0 1 0+0x9",
+            one("slo_state", slo="size", state="breached"): "0 0 1 0+0x9",
+            one("slo_state", slo="hourly", state="breached"): "0 0 0 1 0+0x9",
+            one("slo_state", slo="freshness", state="breached"): flat(1),
+            one("slo_error_budget_remaining", slo="size"): "0.5+0x19 -0.1+0x20",
+        },
+        {0: [], 1: ["DeliveryMissed"], 2: ["ObjectiveBreached"], 3: ["ObjectiveBreached"], 26: ["BudgetSpent"]},
+    ),
+    "a bad deploy": ({QUARANTINED: grows((20, 5), (10, 100))}, {19: [], 26: ["QuarantineSurge"], 45: []}),
+    "unresolved records": (
+        {one("unresolved_oldest_age_seconds"): f"600 7200 {78 * DAY} {80 * DAY} 0"},
+        {0: [], 2: ["UnresolvedRecords"], 3: ["UnresolvedRecords", "UnresolvedNearRetention"], 4: []},
+    ),
+    "too many unresolved": (
+        {one("untracked_records_total"): grows((9, 0), (1, 5))},
+        {9: [], 11: ["UntrackedRecords"], 75: []},
+    ),
+    "withheld periods": (
+        {one("periods", status="withheld"): flat(1), one("period_oldest_withheld_age_seconds"): f"{DAY}+60x200"},
+        {5: [], 65: ["PeriodWithheld"], 75: ["PeriodWithheld", "PeriodOverdue"]},
+    ),
+    "waivers": (
+        {
+            one("waiver_expiry_timestamp_seconds", waiver="soon", rule="r"): flat(7 * DAY + 600),
+            one("waiver_expiry_timestamp_seconds", waiver="ended", rule="r"): flat(60),
+        },
+        {5: [], 15: ["WaiverExpiring"]},
+    ),
+    "a refused contract": ({one("contract_invalid"): "0 1+0x20"}, {3: [], 10: ["ContractRefused"]}),
+    "an old version": (
+        {one("version_records_total", version="1.0.0"): grows((MINUTES, 1))},
+        {15: [], 25: ["VersionRetiring"]},
+    ),
+}
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_exactly_the_right_alerts_fire(story, rules, tmp_path):
+    changes, expected = STORIES[story]
+    routed = 'ALERTS{alertstate="firing", gate="usage", owner="metering", support="#metering", severity=~".+"}'
+    firing = f'count by (alertname, kind) (label_join({routed}, "kind", "", "reason", "pace"))'
+
+    def sample(alert):
+        name, _, kind = alert.partition(" ")
+        return {"labels": f'{{alertname="Weirgate{name}"' + (f', kind="{kind}"}}' if kind else "}"), "value": 1}
+
+    checks = [
+        {"expr": firing, "eval_time": f"{minute}m", "exp_samples": list(map(sample, alerts))}
+        for minute, alerts in expected.items()
+    ]
+    check_with_promtool(tmp_path, rules, HEALTHY | changes, promql_expr_test=checks)
+
+
+def test_every_alert_has_a_story_and_a_section_in_the_runbook(rules):
+    told = {f"Weirgate{alert.split()[0]}" for _, times in STORIES.values() for all_ in times.values() for alert in all_}
+    assert {rule["alert"] for rule in rules_in(rules)} == told
+    headings = re.findall(r"^### (.*)", (TESTS.parent / "docs" / "runbook.md").read_text(), re.MULTILINE)
+    links = {f"docs/runbook.md#{heading.lower().replace(':', '').replace(' ', '-')}" for heading in headings}
+    assert {rule["annotations"]["runbook_url"] for rule in rules_in(rules)} == links
+
+
+def test_contract_text_stays_text_in_queries_labels_and_summaries(tmp_path):
+    contract = Contract()
+    contract.document["team"]["name"] = HOSTILE
+    contract.document["support"] = [{"channel": "{{ .Value }}\n- alert: x"}]
+    contract.options["objectives"] = [{"id": HOSTILE, "drift": {"field": "usage_units", "baseline": [1, 10]}}]
+    config = write_gate(tmp_path, contract)
+    flags = ["--match", 'namespace="billing"', "--runbook-url", "https://example.com/{{x}}"]
+    literal = json.dumps(HOSTILE, ensure_ascii=False)
+    state = 'weirgate_slo_state{gate="usage", state="breached", namespace="%s", slo=%s}'
+    series = {state % ("billing", literal): "0 1", state % ("staging", literal): "1 1", state % ("billing", '"a"'): "1"}
+    labels = {
+        "severity": "warning",
+        "side": "data",
+        "gate": "usage",
+        "contract": "usage-events",
+        "namespace": "billing",
+    }
+    alert = {
+        "exp_labels": labels | {"owner": HOSTILE, "slo": HOSTILE, "support": "{{ .Value }}\n- alert: x"},
+        "exp_annotations": {
+            "summary": f"Gate usage: {HOSTILE} is breached: the values have drifted",
+            "runbook_url": "https://example.com/{{x}}#weirgateobjectivebreached",
+        },
+    }
+    checks = [
+        {"alertname": "WeirgateObjectiveBreached", "eval_time": time, "exp_alerts": alerts}
+        for time, alerts in (("0m", []), ("1m", [alert]))
+    ]
+    check_with_promtool(tmp_path, export("prometheus-rules", config, *flags), series, alert_rule_test=checks)
+
+    dashboard = json.loads(export("grafana-dashboard", config))
+    (panel,) = (panel for panel in dashboard["panels"] if panel["title"].replace("\u2060", "") == HOSTILE)
+    query = panel["targets"][0]["expr"]
+    assert not re.search(r"\$\w|\$\{|\[\[", panel["title"] + panel["description"] + query)
+    check = {"expr": query, "eval_time": "0m", "exp_samples": [{"labels": "{}", "value": 7}]}
+    values = {f'weirgate_slo_value{{gate="usage", slo={literal}}}': "7", one("slo_value", slo="a"): "9"}
+    check_with_promtool(tmp_path, "groups: []", values, promql_expr_test=[check])
+
+
+def test_several_gates_need_no_broker_or_secret_and_their_panels_do_not_overlap(tmp_path):
+    batch = Contract()
+    batch.document["slaProperties"] = [{"property": "timeOfAvailability", "value": "07:00"}]
+    del batch.options["measure"]
+    options_of(batch.field("usage_units")).clear()
+    (tmp_path / "batch.yaml").write_text(batch.text())
+    file = write_gate(tmp_path, Contract())
+    config = yaml.safe_load(file.read_text())
+    config["kafka"]["property_files"] = {"sasl.password": "only-in-production"}
+    config["gates"]["batch"] = config["gates"]["usage"] | {"contract": "batch.yaml", "clean": "b", "quarantine": "q"}
+    file.write_text(yaml.safe_dump(config))
+
+    (tmp_path / "rules.yaml").write_text(export("prometheus-rules", file, "--quarantine-retention", "7d"))
+    assert "SUCCESS" in promtool("check", "rules", "--lint-fatal", tmp_path / "rules.yaml")
+    alerts = {(rule["labels"]["gate"], rule["alert"]): rule for rule in rules_in((tmp_path / "rules.yaml").read_text())}
+    assert ("usage", "WeirgateProducerSilent") in alerts
+    assert ("batch", "WeirgateProducerSilent") not in alerts
+    assert alerts["usage", "WeirgateUnresolvedNearRetention"]["expr"].endswith(f"> {7 * DAY // 2}")
+
+    panels = json.loads(export("grafana-dashboard", file))["panels"]
+    assert [panel["title"] for panel in panels[1:3] + panels[4:6]] == ["State", "Error budget left"] * 2
+    places = [panel["gridPos"] for panel in panels]
+    cells = [(p["x"] + x, p["y"] + y) for p in places for x in range(p["w"]) for y in range(p["h"])]
+    assert len(cells) == len(set(cells))
+    assert max(x for x, _ in cells) == 23
+    alone = export("grafana-dashboard", file, "--gate", "batch")
+    assert "usage" not in alone
+    assert "measure" not in alone
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "said"),
+    [([], 1, "requierd"), (["--gate", "other"], 2, "usage"), (["--match", "gate=x"], 2, "own labels")],
+)
+def test_a_refusal_prints_nothing_that_could_be_installed(flags, status, said, tmp_path):
+    contract = Contract()
+    contract.field("unit")["requierd"] = True
+    command = [binary(), "export", "prometheus-rules", "--config", write_gate(tmp_path, contract), *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert said in done.stderr

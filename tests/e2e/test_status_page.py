@@ -1,0 +1,148 @@
+"""The status page in a real browser, and its JSON API."""
+
+import json
+import re
+from urllib.request import urlopen
+
+import pytest
+
+from support.browser import running_chromium
+from support.contracts import options_of
+from support.events import event, good, now, plain, rfc3339
+from support.processes import HOST, await_log, free_port, spawn, wait_for
+from support.replica import binary
+
+pytestmark = pytest.mark.xdist_group("status page")
+
+MARKUP = """<img src=x onerror="document.title=1"><b>{}</b>"""
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    with running_chromium(tmp_path_factory.mktemp("chromium")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    chromium.visit("about:blank")
+    chromium.complaints()
+    return chromium
+
+
+def await_text(browser, selector, *wanted):
+    def missing():
+        shown = "\n".join(browser.texts(selector))
+        return [text for text in wanted if text not in shown]
+
+    try:
+        wait_for(lambda: not missing(), f"text in {selector}")
+    except TimeoutError:
+        pytest.fail(f"{missing()} is not in {browser.texts(selector)}; the log has {browser.complaints()}")
+
+
+def api(replica, path):
+    return json.loads(replica.request(f"/api/v1/{path}")[1])
+
+
+def test_the_demo_prints_the_address_of_a_page_with_objectives_periods_and_lineage(browser, tmp_path):
+    log = tmp_path / "demo.log"
+    demo = spawn([binary(), "demo", "--listen", f"{HOST}:{free_port()}"], log, lifetime=300)
+    try:
+        await_log(demo, log, "Ctrl-C")
+        address = re.search(r"Status page: (\S+)", log.read_text())[1]
+        browser.visit(address)
+        await_text(browser, ".objective", "freshness", "usual-size", "of budget left")
+        await_text(browser, ".columns", "withheld", "unresolved in quarantine", "Top violations")
+        await_text(browser, ".why", "withheld from billing")
+        assert browser.texts("h1 .pill") == ["attention"]
+        wait_for(lambda: browser.texts("svg.chart .line"), "a chart")
+
+        for field, faded in (("customer_id", 0), ("model", 2)):
+            browser.follow(field)
+            await_text(browser, ".catalog", f"what {field} depends on")
+            affected = "\n".join(browser.texts("[data-affected=true]"))
+            assert "finance-reports" in affected
+            assert ("customers.csv" in affected) == (field == "customer_id")
+            assert len(browser.texts("[data-affected=false]")) == faded
+
+        loaded = browser.evaluate("performance.getEntriesByType('resource').map((entry) => entry.name)")
+        assert len(loaded) > 5
+        assert all(name.startswith(address) for name in loaded)
+        assert browser.complaints() == []
+    finally:
+        demo.kill()
+        demo.wait()
+    await_text(browser, "#offline", "does not answer")
+
+
+def test_text_from_contracts_and_records_stays_text_and_sensitive_values_stay_out(pipeline, browser):
+    contract, marked = pipeline.contract, MARKUP.format
+    contract.document |= {"name": marked("name"), "description": {"purpose": marked("purpose")}}
+    contract.document["team"]["name"] = marked("owner")
+    contract.document["support"] = [{"channel": "javascript:document.title=1"}]
+    contract.document["slaProperties"][0]["id"] = marked("slo")
+    contract.field("usage_units")["description"] = marked("meaning")
+    contract.rule("no-test-traffic")["description"] = marked("rule")
+    contract.gated["properties"].append({"name": marked("field"), "logicalType": "string"})
+    contract.field("model")["enum"] = [{"value": "m-large"}, {"value": "s3cret-allowed"}]
+    options_of(contract.field("model"))["sensitive"] = True
+    waiver = {"rule": "unit.enum", "scope": {"model": ["s3cret-scope"]}, "expires": rfc3339(now(days=2))}
+    contract.options["waivers"] = [waiver | {"approver": "finance", "reason": marked("waiver")}]
+    contract.options["consumers"] = [marked("consumer")]
+    contract.field("usage_units")["logicalTypeOptions"]["maximum"] = 2**60
+    replica = pipeline.start()
+    bad = [event(unit="<b>record</b>"), event(model="s3cret-value"), event(is_test=True)]
+    pipeline.judge(*map(plain, bad), *good(1, usage_units=2**53 + 1))
+
+    browser.visit(f"http://{HOST}:{replica.port}/#field={marked('address')}")
+    places = ["name", "purpose", "owner", "slo", "meaning", "rule", "field", "waiver", "consumer"]
+    await_text(browser, "main", *map(marked, places), "<b>record</b>", "javascript:", "model.enum")
+    await_text(browser, ".figures", f"{2**53 + 1:,}")
+    await_text(browser, ".why", "The waiver unit.enum ends", "3 quarantined records")
+    assert browser.texts("main img, main b, main a:not([href^='#'])") == []
+    assert browser.evaluate("document.title") == f"{pipeline.name}: attention · weirgate"
+    assert browser.complaints() == []
+    assert "s3cret" not in json.dumps([api(replica, "status"), api(replica, "catalog")])
+
+    for path in ("/", "/readyz", "/api/v1/status"):
+        with urlopen(f"http://{HOST}:{replica.port}{path}") as response:
+            assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+            assert "unsafe" not in response.headers["Content-Security-Policy"]
+            assert response.headers["X-Content-Type-Options"] == "nosniff"
+    with pytest.raises(RuntimeError, match="TrustedHTML"):
+        browser.evaluate("document.body.innerHTML = '<b></b>'")
+
+
+def test_a_gate_says_why_it_waits_and_lineage_runs_through_the_next_gate(pipeline, new_pipeline, proxy, browser):
+    after = new_pipeline()
+    after.contract.options["consumers"] = ["forecasting"]
+    after.contract.gated["properties"].remove(after.contract.field("model"))
+    after.gate["input"] = [pipeline.clean]
+    after.write_files()
+    pipeline.kafka.create(pipeline.clean, 2)
+    pipeline.config["gates"] |= after.config["gates"]
+    replica = pipeline.start()
+
+    (first,) = (gate for gate in api(replica, "catalog")["gates"] if gate["name"] == pipeline.name)
+    affects = {field["path"]: field["affects"] for field in first["versions"][0]["fields"]}
+    assert first["lineage"]["downstream"] == [{"gate": after.name, "reference": None, "consumers": ["forecasting"]}]
+    assert affects["usage_units"]["consumers"] == ["billing", "forecasting"]
+    assert affects["usage_units"]["rules"] == ["plausible-size"]
+    assert affects["model"] == {
+        "consumers": ["billing"],
+        "gates": [],
+        "objectives": ["model-mostly-known"],
+        "rules": [],
+    }
+    assert replica.status("/api/v1/status/missing") == 404
+
+    browser.visit(f"http://{HOST}:{replica.port}/#gate={pipeline.name}")
+    await_text(browser, "h1", pipeline.name, "healthy")
+    proxy.close()
+    pipeline.send([pipeline.serializers.avro(event())])
+    await_text(browser, "h1", "holding")
+    await_text(browser, ".why", "the schema registry has not answered")
+    assert api(replica, f"status/{pipeline.name}")["replica"]["holds"][0]["reason"] == "registry"
+    browser.follow(after.name)
+    await_text(browser, "h1", after.name, "healthy")
