@@ -36,6 +36,7 @@ def await_status(pipeline: Pipeline, start: datetime, **expected: Any) -> Status
 def test_sealed_totals_equal_the_clean_topic_through_a_crash(pipeline: Pipeline) -> None:
     pipeline.contract.options["period"] = {"length": "2s", "grace": "1s", "per": "customer_id"}
     replica = pipeline.start()
+    replica.await_above("periods", 0, status="open")
     first = [plain(event(customer_id=f"C00{1 + n % 3}", usage_units=n)) for n in range(60)]
     pipeline.send(first + first[:5])
     printed(pipeline, "wait", rfc3339(now()), "--timeout", "90s")
@@ -70,7 +71,7 @@ def test_sealed_totals_equal_the_clean_topic_through_a_crash(pipeline: Pipeline)
 
 
 def test_a_bad_record_holds_one_customer_until_it_is_resent_or_released(pipeline: Pipeline) -> None:
-    pipeline.contract.options["period"] = {"length": "1h", "per": "customer_id"}
+    pipeline.contract.options["period"] = {"length": "1h", "grace": "10m", "per": "customer_id"}
     start, when = hour(3), rfc3339(hour(3))
     wrong = event(occurred_at=start, customer_id="C002", usage_units=-5)
     stranger = event(occurred_at=start, customer_id="\x1b[2Jnobody", usage_units=7)
@@ -90,7 +91,8 @@ def test_a_bad_record_holds_one_customer_until_it_is_resent_or_released(pipeline
     assert (status["status"], status["added"]) == ("withheld", {"records": 1, "measure": 5})
 
     signed = ("--approver", "finance", "--reason", "not a customer", "--actor", "ops")
-    assert "only a withheld" in pipeline.command("period", "release", rfc3339(hour(0)), *signed, expect=2).stderr
+    (current,) = printed(pipeline, "list", "--status", "open", "--last", "1")
+    assert "only a withheld" in pipeline.command("period", "release", current["start"], *signed, expect=2).stderr
     pipeline.command("period", "release", when, *signed)
     printed(pipeline, "wait", when, "--timeout", "90s")
     assert "no period around" in pipeline.command("period", "wait", rfc3339(hour(9)), expect=2).stderr

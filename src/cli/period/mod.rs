@@ -19,6 +19,7 @@ use crate::model::stage::Stream;
 use crate::model::{Action, Time, parse_duration};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -159,21 +160,27 @@ fn show(period: &Which, all_customers: bool, format: Format, out: &mut impl Writ
     }
 }
 
+/// Fails if no status will ever come for `time`. Returns false while the gate has no clock to tell by.
+fn will_close(target: &Target, time: Time) -> anyhow::Result<bool> {
+    let audit = audit(target)?;
+    match audit.report(Time::now()).clock {
+        Some(clock) if time <= clock => find(&audit, time).map(|_| true),
+        clock => Ok(clock.is_some()),
+    }
+}
+
 /// Returns the last revision, and whether it may be invoiced.
 fn wait(period: &Which, customer: Option<&str>, timeout: Option<Duration>) -> anyhow::Result<(Status, bool)> {
     let (began, time, target) = (Instant::now(), period.time, period.target.open()?);
     let (mut history, topic) = (History::of(time), target.gate.topic(Stream::Status));
     history.update(&target.cluster, &topic)?;
-    if history.revisions.is_empty() {
-        // A period that the clock has passed without opening it would be awaited for ever.
-        let audit = audit(&target)?;
-        if audit.report(Time::now()).clock.is_some_and(|clock| time <= clock) {
-            find(&audit, time)?;
-        }
-    }
+    let mut next_check = history.revisions.is_empty().then(Instant::now);
     let (mut said, mut is_current) = (String::new(), true);
     while !(is_current && history.is_billable(customer)) {
         let last = history.revisions.last();
+        if is_current && last.is_none() && next_check.is_some_and(|due| due <= Instant::now()) {
+            next_check = (!will_close(&target, time)?).then(|| Instant::now() + CHECK_INTERVAL);
+        }
         if timeout.is_some_and(|timeout| began.elapsed() >= timeout) {
             ensure!(is_current, "{said}");
             return Ok((
