@@ -192,14 +192,6 @@ impl Tallier {
         self.resolved.clear();
         self.clocks.clear();
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.periods.as_ref().is_none_or(Periods::is_empty)
-            && self.seconds.is_empty()
-            && self.quarantined.is_empty()
-            && self.resolved.is_empty()
-            && self.clocks.is_empty()
-    }
 }
 
 #[cold]

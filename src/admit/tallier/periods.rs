@@ -142,10 +142,6 @@ impl Periods {
         self.lines.clear();
         self.names.clear();
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.periods.is_empty()
-    }
 }
 
 impl Period {

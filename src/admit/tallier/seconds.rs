@@ -91,8 +91,4 @@ impl Seconds {
     pub fn clear(&mut self) {
         self.seconds.clear();
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.seconds.is_empty()
-    }
 }

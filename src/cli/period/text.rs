@@ -70,7 +70,7 @@ pub fn evidence(
             status.totals_from_revision
         )?;
     }
-    let whom = if status.holds_everyone { "every customer" } else { "only the held customers" };
+    let whom = if status.holds_everyone { "every customer" } else { "the held customers only" };
     section(out, &format!("Withheld from {whom}"), &status.reasons, |reason| reason.message.clone())?;
     section(out, "Clean topic", &status.offsets, |Offsets { partition, from, to }| {
         format!("partition {partition}: offsets {from} to {}", to - 1)
