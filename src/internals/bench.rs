@@ -2,6 +2,7 @@
 //! panics if its outcome is not the intended one.
 
 use std::hint::black_box;
+use std::ops::Range;
 
 use serde_json::json;
 use uuid::Uuid;
@@ -10,7 +11,7 @@ use super::{LANE, Sent, rulebook};
 use crate::admit::{Admission, Admit, Claim, Dedupe};
 use crate::decode::{Decoder, FixedSchemas, Format, SchemaKey, Schemas, WriterSchema, frame};
 use crate::model::handover::{self, Item};
-use crate::model::stage::{Stage, Stream, Written};
+use crate::model::stage::{Lane, Outbox, Stage, Stream, Written};
 use crate::model::{EventId, Facts, Fingerprint, Record, Time, stored};
 use crate::rules::{Inspector, KeySet, Moment, Reference, References};
 
@@ -135,32 +136,80 @@ pub fn admit_repeats(ids: usize) -> impl FnMut() {
     move || admit_all(&mut dedupe, ids, Admission::Duplicate)
 }
 
-/// A new owner loads a shard's log of `ids`, once it is fetched.
-pub fn restore(ids: usize) -> impl FnMut() {
-    let rulebook = rulebook(CONTRACT).expect("the example is valid");
-    let owner = move || {
-        let mut admit = Admit::new(rulebook.versions().newest(), 1, usize::MAX);
-        admit.assign(LANE);
-        admit
-    };
-    let (mut writer, mut log) = (owner(), Sent::default());
-    for (offset, first) in (0..).zip((0..ids).step_by(IDS_PER_TRANSACTION)) {
+/// The admit stage as the owner of all shards, with no limit on memory.
+pub struct Shards {
+    admit: Admit,
+    count: i32,
+    /// Stands for the next offset of every partition.
+    offset: i64,
+}
+
+impl Shards {
+    pub fn new(count: i32) -> Shards {
+        let rulebook = rulebook(CONTRACT).expect("the example is valid");
+        let mut admit = Admit::new(rulebook.versions().newest(), count, usize::MAX);
+        (0..count).for_each(|shard| admit.assign(Lane { partition: shard, ..LANE }));
+        Shards { admit, count, offset: 0 }
+    }
+
+    /// A hand-over record that claims the ids with these numbers.
+    pub fn pack(numbers: Range<usize>) -> Vec<u8> {
         let mut pack = handover::empty_pack();
-        for number in first..ids.min(first + IDS_PER_TRANSACTION) {
+        for number in numbers {
             let facts = Facts { id: Some(id(number)), fingerprint: Fingerprint(1), ..Facts::NONE };
             stored::append(&Item::Warm(facts), &mut pack);
         }
-        writer.accept(LANE, offset, &Record::of(&pack), NOW, &mut log).expect("memory is not limited");
-        writer.seal(&Written::new(), NOW, &mut log);
-        writer.committed(&Written::from([((Stream::Ids, 0), offset..offset + 1)]), &mut Vec::new());
+        pack
     }
-    log.0.retain(|(stream, _)| *stream == Stream::Ids);
-    move || {
-        let mut successor = owner();
-        for (offset, (_, value)) in (0..).zip(&log.0) {
-            let record = Record { timestamp: NOW, ..Record::of(value) };
-            successor.restore(LANE, offset, &record).expect("the log is sound");
+
+    pub fn accept(&mut self, shard: i32, pack: &[u8]) {
+        let (lane, out) = (Lane { partition: shard, ..LANE }, &mut Sent::default());
+        self.admit.accept(lane, self.offset, &Record::of(pack), NOW, out).expect("memory is not limited");
+        self.offset += 1;
+    }
+
+    /// Ends a transaction, and returns the records that it adds to each shard's log.
+    pub fn commit(&mut self) -> Vec<(i32, Vec<u8>)> {
+        let mut log = Log::default();
+        self.admit.seal(&Written::new(), NOW, &mut log);
+        let written = (0..self.count).map(|shard| ((Stream::Ids, shard), self.offset..self.offset + 1));
+        self.admit.committed(&written.collect(), &mut Vec::new());
+        log.0
+    }
+
+    pub fn restore(&mut self, shard: i32, value: &[u8]) {
+        let (lane, record) =
+            (Lane { partition: shard, ..LANE }, Record { timestamp: NOW, ..Record::of(value) });
+        self.admit.restore(lane, self.offset, &record).expect("the log is sound");
+        self.offset += 1;
+    }
+
+    pub fn ids(&self) -> usize {
+        self.admit.memory().ids
+    }
+}
+
+#[derive(Default)]
+struct Log(Vec<(i32, Vec<u8>)>);
+
+impl Outbox for Log {
+    fn send(&mut self, stream: Stream, partition: Option<i32>, record: &Record<'_>) {
+        if let (Stream::Ids, Some(shard), Some(value)) = (stream, partition, record.value) {
+            self.0.push((shard, value.into()));
         }
-        assert_eq!(successor.memory().ids, ids);
+    }
+}
+
+/// A new owner loads a shard's log of `ids`, once it is fetched.
+pub fn restore(ids: usize) -> impl FnMut() {
+    let (mut writer, mut log) = (Shards::new(1), Vec::new());
+    for first in (0..ids).step_by(IDS_PER_TRANSACTION) {
+        writer.accept(0, &Shards::pack(first..ids.min(first + IDS_PER_TRANSACTION)));
+        log.extend(writer.commit());
+    }
+    move || {
+        let mut successor = Shards::new(1);
+        log.iter().for_each(|(shard, value)| successor.restore(*shard, value));
+        assert_eq!(successor.ids(), ids);
     }
 }
