@@ -44,15 +44,19 @@ def locked(name: str) -> Iterator[None]:
 
 
 def kafka_classpath() -> str:
-    def fetch(folder: Path) -> None:
-        _maven("dependency:copy-dependencies", f"-DoutputDirectory={folder}")
+    return classpath("kafka", _POM)
 
-    return f"{_cached('kafka', _POM.read_bytes(), fetch)}/*"
+
+def classpath(name: str, pom: Path) -> str:
+    def fetch(folder: Path) -> None:
+        _maven(pom, "dependency:copy-dependencies", f"-DoutputDirectory={folder}")
+
+    return f"{_cached(name, pom.read_bytes(), fetch)}/*"
 
 
 def registry_jar() -> Path:
     def fetch(folder: Path) -> None:
-        _maven("dependency:copy", f"-Dartifact={_REGISTRY}", f"-DoutputDirectory={folder}")
+        _maven(_POM, "dependency:copy", f"-Dartifact={_REGISTRY}", f"-DoutputDirectory={folder}")
         (archive,) = folder.glob("*.tar.gz")
         _run("tar", "-xzf", archive, "-C", folder)
         archive.unlink()
@@ -121,8 +125,8 @@ def _cached(name: str, version: bytes, fetch: Callable[[Path], None]) -> Path:
     return folder
 
 
-def _maven(*arguments: str) -> None:
-    _run(require("mvn", "Apache Maven (Debian: maven)"), "--quiet", "--batch-mode", "--file", _POM, *arguments)
+def _maven(pom: Path, *arguments: str) -> None:
+    _run(require("mvn", "Apache Maven (Debian: maven)"), "--quiet", "--batch-mode", "--file", pom, *arguments)
 
 
 def _run(*command: str | Path) -> None:

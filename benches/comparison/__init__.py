@@ -1,0 +1,1 @@
+"""The driver of `benches/compare`. What touches every record is in `benches/rig`."""

@@ -1,0 +1,162 @@
+"""Each scenario gives some rows of the report. Every figure is a median over the rounds."""
+
+import resource
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from . import runs
+from .contenders import Contender, Floor, Gate, Peer
+from .lab import PARTITIONS, Lab, Workload
+from .report import Report
+from .runs import MB, Cost, say
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rounds: int
+    records: int
+    ids: int
+    seconds: int
+
+
+@dataclass(frozen=True)
+class Bench:
+    lab: Lab
+    floor: Floor
+    gate: Gate
+    #: Starts the peer and warms it up on first use. Gives nothing if it is left out.
+    peers: Callable[[], list[Peer]]
+    sizes: Sizes
+    report: Report
+
+    def summarise(self, workload: str, contender: Contender, costs: Sequence[Cost]) -> float:
+        rates = [cost.rate for cost in costs]
+        peak = median(cost.peak_bytes for cost in costs)
+        self.report.note(workload, contender.name, rates, median(rates), peak / MB)
+        return median(rates)
+
+
+def warm_up(peer: Peer, records: int) -> None:
+    """Twice, because the JIT discards code when an application first stops and starts."""
+    say("  warming the peer up, unmeasured:")
+    with peer.lab.input(Workload(), records) as source:
+        for _ in range(2):
+            runs.drain(peer, source)
+    say("  measured:")
+
+
+def _race(bench: Bench, title: str, workload: Workload, peers: Sequence[Peer] = ()) -> tuple[list[float], float]:
+    """How many times the gate's rate is that of the floor and of each peer, and its peak bytes apart from ids."""
+    contenders = [bench.gate, bench.floor, *peers]
+    with bench.lab.input(workload, bench.sizes.records) as source:
+        say(f"  values of {source.clean['value_bytes'] / source.clean['records']:.0f} B")
+        rounds = [[runs.drain(contender, source) for contender in contenders] for _ in range(bench.sizes.rounds)]
+    gate, *others = [
+        bench.summarise(title, contender, [results[index][0] for results in rounds])
+        for index, contender in enumerate(contenders)
+    ]
+    overhead = median(cost.peak_without(id_bytes) for (cost, id_bytes), *_ in rounds)
+    return [gate / other for other in others], overhead
+
+
+def avro(bench: Bench) -> None:
+    (floor, *peers), overhead = _race(bench, "Avro", Workload(), bench.peers())
+    bench.report.judge("vs_copy", "records per CPU-second against the floor: Avro", floor, "at least", 0.6)
+    for peer in peers:
+        bench.report.judge("vs_streams", "the same against Kafka Streams", peer, "at least", 10, " times")
+    bench.report.judge("loaded_mb", "memory under load, apart from ids", overhead / MB, "at most", 150, " MB")
+
+
+def json(bench: Bench) -> None:
+    (floor,), _ = _race(bench, "JSON", Workload("json"))
+    bench.report.judge("json_vs_copy", "against the floor: JSON", floor, "at least", 0.5)
+
+
+def cel(bench: Bench) -> None:
+    (floor,), _ = _race(bench, "Avro with CEL", Workload(cel=True))
+    bench.report.judge("cel_vs_copy", "against the floor: Avro with two CEL rules", floor, "at least", 0.4)
+
+
+def latency(bench: Bench) -> None:
+    contenders = [bench.gate, *bench.peers()]
+    rounds = [[runs.p99_ms(each, bench.sizes.seconds) for each in contenders] for _ in range(bench.sizes.rounds)]
+    gate, *peers = map(median, zip(*rounds, strict=True))
+    measure = f"p99 from produce to visible in clean, at {runs.LATENCY_RATE:,} records/s"
+    bench.report.judge("p99_ms", measure, gate, "at most", 250, " ms")
+    for peer in peers:
+        bench.report.judge("p99_ms", "the same against Kafka Streams", gate, "below", peer, " ms")
+        bench.report.figures["streams_p99_ms"] = peer
+
+
+def _children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _remember_and_restore(lab: Lab, count: int) -> tuple[float, float, float]:
+    """Peak bytes for each id, the longest pause in ms, and millions of ids restored in a CPU-second."""
+    log = lab.folder / "ids"
+    filled = lab.run_rig("remember", log, f"--ids={count}")
+    before = _children_cpu_seconds()
+    restored = lab.run_rig("restore", log)
+    rate = count / (_children_cpu_seconds() - before) / 1e6
+    log.unlink()
+    if not filled["ids"] == restored["ids"] == count:
+        raise RuntimeError(f"of {count} ids, {filled['ids']} are remembered and {restored['ids']} restored")
+    size, pause = max(filled["peak_bytes"], restored["peak_bytes"]) / count, filled["pause_ms"]
+    say(f"  {size:.1f} B an id, longest pause {pause:.1f} ms, {rate:.1f} million restored a CPU-second")
+    return size, pause, rate
+
+
+def ids(bench: Bench) -> None:
+    count, judge = bench.sizes.ids, bench.report.judge
+    rounds = [_remember_and_restore(bench.lab, count) for _ in range(bench.sizes.rounds)]
+    size, pause, rate = map(median, zip(*rounds, strict=True))
+    judge("bytes_per_id", f"peak memory per id at {count:,} ids", size, "at most", 28, " B")
+    judge("pause_ms", "longest pause on the way there", pause, "at most", 50, " ms")
+    judge("restore_million", "ids restored per CPU-second", rate, "at least", 5, " million")
+
+
+def idle(bench: Bench) -> None:
+    rounds = [runs.idle(bench.gate, bench.sizes.seconds) for _ in range(bench.sizes.rounds)]
+    resident, share = map(median, zip(*rounds, strict=True))
+    bench.report.judge("idle_mb", "idle memory", resident / MB, "at most", 50, " MB")
+    bench.report.judge("idle_percent", "idle share of a core", share * 100, "at most", 1, "%")
+
+
+def scale(bench: Bench) -> None:
+    lab, gate, base = bench.lab, bench.gate, bench.sizes.records // 2
+    with (
+        lab.input(Workload(), base) as small,
+        lab.input(Workload(), base * 10) as long,
+        lab.input(Workload(partitions=PARTITIONS * 10), base) as wide,
+    ):
+        rounds = [
+            (
+                *runs.drain_and_go_on(gate, small, base),
+                *runs.drain_and_go_on(gate, long, base),
+                runs.drain(gate, wide)[0],
+            )
+            for _ in range(bench.sizes.rounds)
+        ]
+    titles = [
+        f"{base:,} records",
+        f"{base:,} after {base:,}",
+        f"{base * 10:,} records",
+        f"{base:,} after {base * 10:,}",
+        f"{base:,} in {PARTITIONS * 10} partitions",
+    ]
+    usual, few_ids, many_records, many_ids, many_partitions = (
+        bench.summarise(title, gate, costs) for title, costs in zip(titles, zip(*rounds, strict=True), strict=True)
+    )
+    ratios = {"ids": few_ids / many_ids, "partitions": usual / many_partitions, "records": usual / many_records}
+    for what, ratio in ratios.items():
+        bench.report.judge(
+            f"tenfold_{what}", f"cost per record at ten times the {what}", ratio, "at most", 1.5, " times"
+        )
+
+
+ALL: dict[str, Callable[[Bench], None]] = {
+    scenario.__name__: scenario for scenario in (avro, json, cel, latency, ids, idle, scale)
+}

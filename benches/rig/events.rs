@@ -1,0 +1,178 @@
+//! Usage events with 1% retries and 1% faults, and the outputs that they call for.
+
+use std::io::Write;
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::tally::Tally;
+
+/// A retry repeats one of this many latest good events.
+const RECENT: usize = 4096;
+const AVRO_FRAME: [u8; 5] = [0, 0, 0, 0, 1];
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Encoding {
+    Avro,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Mix {
+    #[arg(long)]
+    encoding: Encoding,
+    /// They are named `C000000` and up.
+    #[arg(long)]
+    customers: u32,
+    /// Another seed gives other ids.
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// The kinds that the faulty events are drawn from.
+    #[arg(long, required = true, value_delimiter = ',')]
+    faults: Vec<Fault>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Fault {
+    NegativeUnits,
+    OtherUnit,
+    NoCustomer,
+    UnknownCustomer,
+    CutShort,
+    TestTraffic,
+}
+
+#[derive(Clone, Default)]
+pub struct Message {
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Expected {
+    pub clean: Tally,
+    quarantine: Tally,
+}
+
+pub struct Events {
+    mix: Mix,
+    random: fastrand::Rng,
+    recent: Vec<Message>,
+    faulty: Message,
+    pub expected: Expected,
+}
+
+impl Events {
+    pub fn new(mix: Mix) -> Events {
+        Events {
+            random: fastrand::Rng::with_seed(mix.seed),
+            mix,
+            recent: vec![Message::default(); RECENT],
+            faulty: Message::default(),
+            expected: Expected::default(),
+        }
+    }
+
+    pub fn next(&mut self, now_ms: i64) -> &Message {
+        let (good, random) = (self.expected.clean.records as usize, &mut self.random);
+        let (message, tally) = match random.u8(..100) {
+            0 if good > 0 => (&self.recent[random.usize(..good.min(RECENT))], &mut self.expected.quarantine),
+            1 => {
+                let fault = random.choice(&self.mix.faults).copied();
+                write(&self.mix, random, now_ms, fault, &mut self.faulty);
+                (&self.faulty, &mut self.expected.quarantine)
+            }
+            _ => {
+                write(&self.mix, random, now_ms, None, &mut self.recent[good % RECENT]);
+                (&self.recent[good % RECENT], &mut self.expected.clean)
+            }
+        };
+        tally.add(&message.key, &message.value);
+        message
+    }
+}
+
+struct Event<'a> {
+    id: &'a str,
+    customer: Option<&'a str>,
+    micros: i64,
+    units: i64,
+    unit: &'a str,
+    model: &'a str,
+    is_test: bool,
+}
+
+fn write(mix: &Mix, random: &mut fastrand::Rng, now_ms: i64, fault: Option<Fault>, message: &mut Message) {
+    let has = |kind| fault == Some(kind);
+    let number = if has(Fault::UnknownCustomer) { mix.customers } else { random.u32(..mix.customers) };
+    let customer = format!("C{number:06}");
+    let id = &mut Uuid::encode_buffer();
+    let event = Event {
+        id: Uuid::from_u128(random.u128(..)).hyphenated().encode_lower(id),
+        customer: (!has(Fault::NoCustomer)).then_some(&customer),
+        micros: now_ms * 1000 - random.i64(0..2_000_000),
+        units: if has(Fault::NegativeUnits) { -5 } else { random.i64(0..20_000) },
+        unit: if has(Fault::OtherUnit) { "kilotoken" } else { "token" },
+        model: ["m-large", "m-small", "m-mini"][random.usize(..3)],
+        is_test: has(Fault::TestTraffic),
+    };
+    message.value.clear();
+    match mix.encoding {
+        Encoding::Avro => event.write_avro(&mut message.value),
+        Encoding::Json => event.write_json(&mut message.value),
+    }
+    if has(Fault::CutShort) {
+        message.value.truncate(30);
+    }
+    message.key = customer.into_bytes();
+}
+
+impl Event<'_> {
+    /// By `config/usage-event.avsc`. It has one more tag than the JSON, to come to 125 bytes.
+    fn write_avro(&self, out: &mut Vec<u8>) {
+        out.extend(AVRO_FRAME);
+        text(self.id, out);
+        optional_text(self.customer, out);
+        long(self.micros, out);
+        long(self.units, out);
+        text(self.unit, out);
+        optional_text(Some(self.model), out);
+        out.push(self.is_test.into());
+        text("eu-west-1", out);
+        long(3, out);
+        ["tier", "pro", "route", "chat", "app", "assistant-2"].into_iter().for_each(|word| text(word, out));
+        long(0, out);
+    }
+
+    fn write_json(&self, out: &mut Vec<u8>) {
+        let Event { id, units, unit, model, is_test, .. } = self;
+        let time = jiff::Timestamp::from_microsecond(self.micros).expect("it is about now");
+        let customer = self.customer.map_or("null".into(), |customer| format!("\"{customer}\""));
+        write!(
+            out,
+            "{{\"event_id\":\"{id}\",\"customer_id\":{customer},\"occurred_at\":\"{time:.6}\",\
+             \"usage_units\":{units},\"unit\":\"{unit}\",\"model\":\"{model}\",\"is_test\":{is_test},\
+             \"region\":\"eu-west-1\",\"tags\":{{\"tier\":\"pro\",\"route\":\"chat\"}}}}"
+        )
+        .expect("a vector takes any write");
+    }
+}
+
+fn long(number: i64, out: &mut Vec<u8>) {
+    let mut zigzag = ((number << 1) ^ (number >> 63)) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}
+
+fn text(text: &str, out: &mut Vec<u8>) {
+    long(text.len() as i64, out);
+    out.extend(text.as_bytes());
+}
+
+fn optional_text(value: Option<&str>, out: &mut Vec<u8>) {
+    long(value.is_some().into(), out);
+    value.into_iter().for_each(|value| text(value, out));
+}
