@@ -1,7 +1,7 @@
 //! The `registry` section of the configuration.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use reqwest::Url;
 use serde::Deserialize;
@@ -45,14 +45,6 @@ impl From<&str> for Secret {
 impl RegistrySettings {
     pub fn at(url: &str) -> RegistrySettings {
         RegistrySettings { url: url.into(), ..RegistrySettings::default() }
-    }
-
-    /// Makes relative paths start at `directory`.
-    pub fn resolve_paths(&mut self, directory: &Path) {
-        let secrets = [&mut self.password_file, &mut self.token_file, &mut self.key_file];
-        for path in secrets.into_iter().chain([&mut self.ca_file, &mut self.certificate_file]).flatten() {
-            *path = directory.join(&*path);
-        }
     }
 
     /// All that is wrong, as far as can be told without opening a file.
