@@ -191,7 +191,9 @@ impl Books {
             let known = self.shard_clocks.entry(shard).or_insert(clock);
             *known = clock.max(*known);
         }
-        let slowest = (0..shards).map(|shard| self.shard_clocks.get(&shard).copied()).min().flatten();
+        // Ends at the first shard without a clock, so a damaged count costs no time.
+        let all: Option<Vec<_>> = (0..shards).map(|shard| self.shard_clocks.get(&shard).copied()).collect();
+        let slowest = all.into_iter().flatten().min();
         let Some(slowest) = slowest.filter(|slowest| *slowest > self.clock.unwrap_or(Time::MIN)) else {
             return false;
         };
