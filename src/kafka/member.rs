@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::ptr::NonNull;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
@@ -22,6 +23,9 @@ const TUNING: [(&str, &str); 4] = [
     // Until an added input partition is noticed, the clocks wait for it.
     ("topic.metadata.refresh.interval.ms", "10000"),
 ];
+
+/// Enough for a rebalance that is under way to end.
+const LEAVE_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub enum Change {
@@ -165,5 +169,17 @@ impl Member {
 
     pub fn generation(&self) -> Option<&Generation> {
         self.generation.as_ref()
+    }
+}
+
+impl Drop for Member {
+    /// Closing alone does not tell the group if we own nothing, or are in the middle of a rebalance. It
+    /// would wait for us until our session ends, and might give us partitions meanwhile.
+    fn drop(&mut self) {
+        self.consumer.unsubscribe();
+        let began = Instant::now();
+        while Generation::of(&self.consumer).is_some() && began.elapsed() < LEAVE_PATIENCE {
+            self.consumer.poll(Duration::from_millis(10));
+        }
     }
 }

@@ -30,7 +30,11 @@ def test_work_spreads_and_a_rebalance_restores_only_the_shards_that_moved(new_pi
     wait_for(lambda: first.metric("dedupe_ids") + second.metric("dedupe_ids") == 200, "each id to have one owner")
     assert 0 < second.metric("records_total", verdict="duplicate") < 200
 
+    # It leaves the ledger's group too, in which it owns nothing, rather than being waited for.
     assert second.terminate() == 0
+    assert [len(pipeline.kafka.group(pipeline.own(stage)).members) for stage in ("screen", "admit", "ledger")] == [
+        1
+    ] * 3
     assert set(pipeline.judge(*events)) == {"duplicate"}
     assert first.metric("restores_total", stage="admit") == 6
 
