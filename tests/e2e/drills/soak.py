@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from operator import lt
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from .traffic import Traffic
 _TRIMMED = ["handover", "ids", "tallies", "books"]
 #: The first windows fill the state.
 _WARM_UP = 2
-#: Of a later window's peak over the peak of the first after the warm-up.
+#: Of the peak in the second half of the rest over that in the first.
 _MAX_GROWTH = 1.3
 _MAX_STALL_SECONDS = 5
 
@@ -51,7 +52,8 @@ def run(plan: Plan, shared: Services, folder: Path, figures: Figures) -> None:
         traffic = Traffic(pipeline, plan.rate, seed=1)
 
         with traffic.flowing():
-            peaks = [_watch_window(pipeline, replicas, number, plan.window) for number in range(plan.windows)]
+            topics = {role: _Retention(pipeline.kafka, pipeline.own(role)) for role in _TRIMMED}
+            peaks = [_watch_window(topics, replicas, plan.window) for _ in range(plan.windows)]
             figures |= {f"peak by window: {name}": [peak[name] for peak in peaks] for name in peaks[0]}
             with _longest_delay(pipeline) as steady:
                 time.sleep(10)
@@ -67,6 +69,7 @@ def run(plan: Plan, shared: Services, folder: Path, figures: Figures) -> None:
         result = audit(read(pipeline.input), read(pipeline.clean), read(pipeline.quarantine))
         figures |= {"records": result.inputs} | {f"  {name}": count for name, count in result.outcomes().items()}
         result.require_faultless()
+        require(result.clean == traffic.distinct, f"{traffic.distinct} distinct events were sent")
         require(not (grown := _grown(peaks)), f"these grew: {', '.join(grown)}")
         require(max(restarting) < _MAX_STALL_SECONDS, "the rolling restart stalled a partition for too long")
 
@@ -78,18 +81,32 @@ def roll(replicas: list[Replica]) -> None:
         say(f"restarted replica {replica.port}")
 
 
-def _watch_window(pipeline: Pipeline, replicas: list[Replica], number: int, seconds: int) -> dict[str, int]:
+class _Retention:
+    """How far back a topic reaches. Its count of offsets would also vary with how often the gate commits."""
+
+    def __init__(self, kafka: Kafka, topic: str) -> None:
+        self._kafka, self._topic = kafka, topic
+        self._ends: list[tuple[float, list[int]]] = []
+
+    def seconds(self) -> int:
+        now = time.monotonic()
+        self._ends.append((now, self._kafka.end_offsets(self._topic)))
+        starts = self._kafka.start_offsets(self._topic)
+        return round(now - next((when for when, ends in self._ends if any(map(lt, starts, ends))), now))
+
+
+def _watch_window(topics: dict[str, _Retention], replicas: list[Replica], seconds: int) -> dict[str, int]:
     peaks: dict[str, int] = defaultdict(int)
     end = time.monotonic() + seconds
     while time.monotonic() < end:
-        sample = {f"offsets in {role}": pipeline.kafka.retained(pipeline.own(role)) for role in _TRIMMED}
+        sample = {f"seconds kept in {role}": topic.seconds() for role, topic in topics.items()}
         sample["ids"] = int(sum(replica.metric("dedupe_ids") for replica in replicas))
         sample["dedupe KiB"] = int(sum(replica.metric("dedupe_bytes") for replica in replicas)) >> 10
         sample["resident MiB"] = sum(replica.resident_bytes() for replica in replicas) >> 20
         for name, value in sample.items():
             peaks[name] = max(peaks[name], value)
         time.sleep(1)
-    say(f"window {number + 1}: {dict(peaks)}")
+    say(", ".join(f"{peak} {name}" for name, peak in peaks.items()))
     return peaks
 
 

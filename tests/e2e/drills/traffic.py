@@ -40,6 +40,7 @@ class Traffic:
         self.rate = rate
         self.schema_id = schema_id_of(pipeline.serializers.avro(event()))
         self.sent = 0
+        self.distinct = 0
         #: By the start of a period, a time by which the brokers had acknowledged all of its records.
         self.acknowledged: dict[int, float] = {}
         self._period = period
@@ -110,6 +111,7 @@ class Traffic:
         self._send(value, start, partition=0 if code == "conflict" else -1)
 
     def _new_id(self) -> bytes:
+        self.distinct += 1
         return b"ev-%016x" % self._random.getrandbits(64)
 
     def _event(

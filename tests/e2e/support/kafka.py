@@ -83,10 +83,6 @@ class Kafka:
     def end_offsets(self, topic: str, isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED) -> list[int]:
         return self._offsets(topic, api.OffsetSpec.latest(), isolation)
 
-    def retained(self, topic: str) -> int:
-        """The offsets that have not been trimmed, in all partitions together."""
-        return -sum(self.start_offsets(topic)) + sum(self.end_offsets(topic))
-
     def delete_before(self, topic: str, partition: int, offset: int) -> None:
         """As retention would."""
         finish(self.admin.delete_records([TopicPartition(topic, partition, offset)]))
