@@ -14,4 +14,5 @@ pub use counts::{AGE_BOUNDS, Counts, Effect};
 pub use dedupe::{Admission, Claim, Dedupe};
 pub use output::{OutputLimits, TopicLimits};
 pub use stage::{Admit, Memory};
+#[cfg(test)]
 pub use tallier::{Counted, Tallier};
