@@ -28,7 +28,7 @@ impl TopicLimits {
         TopicLimits { max_bytes: usize::MAX, max_age: Duration::MAX, max_lead: Duration::MAX };
 
     /// Why the topic would refuse `record`. Retrying such a write would stop the gate for good.
-    fn refusal(&self, record: &Record<'_>, now: Time) -> Option<Violation> {
+    pub fn refusal(&self, record: &Record<'_>, now: Time) -> Option<Violation> {
         let framing =
             FRAMING_BYTES + if record.headers.is_empty() { 0 } else { 2 * record.headers.iter().count() };
         let beyond = |limit: Duration, by: Duration| by > limit - TIMESTAMP_MARGIN.min(limit / 2);

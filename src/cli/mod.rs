@@ -10,9 +10,11 @@ mod doctor;
 mod export;
 mod init;
 mod lint;
+mod live;
 mod output;
 mod overrides;
 mod period;
+mod quarantine;
 mod run;
 mod schema_source;
 mod target;
@@ -42,6 +44,9 @@ enum Command {
     Run(run::Args),
     /// Watch the gate work on a simulated broker, with no set-up
     Demo(demo::Args),
+    /// Look at quarantined records, and replay or dismiss them
+    #[command(subcommand)]
+    Quarantine(quarantine::Command),
     /// Tell whether a billing period is safe to invoice
     #[command(subcommand)]
     Period(period::Command),
@@ -91,6 +96,7 @@ fn dispatch(command: Command) -> anyhow::Result<Finding> {
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Run(args) => run::run(args),
         Command::Demo(args) => demo::run(args),
+        Command::Quarantine(command) => quarantine::run(command),
         Command::Period(command) => period::run(command),
         Command::Check(args) => check::run(&args),
         Command::Override(command) => overrides::run(command),

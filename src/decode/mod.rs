@@ -19,7 +19,7 @@ mod tape;
 pub use decoder::Decoder;
 pub use fields::{Entries, Fields, Items, Value};
 pub use framing::{Format, SchemaKey, frame};
-pub use render::{render, whole};
+pub use render::{MASK, render, whole};
 pub use schema::{FixedSchemas, NoSchema, Schemas, WriterSchema};
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use super::{Format, Value, WriterSchema, cloudevents, frame, json};
 use crate::contract::{Contract, Envelope, Field, Kind, Origin};
 use crate::model::{Number, Record};
 
-const MASK: &str = "[sensitive]";
+pub const MASK: &str = "[sensitive]";
 
 /// Gives `key`, `headers` (pairs of name and value) and `value`. `schema` is the one that the record
 /// names, if it could be had. What any of `contracts` classifies as sensitive is masked.

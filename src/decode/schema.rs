@@ -47,6 +47,10 @@ impl WriterSchema {
         &self.names
     }
 
+    pub fn is_json(&self) -> bool {
+        matches!(self.language, Language::Json(_))
+    }
+
     /// The length of the first of several Avro values that lie back to back, as in a container file.
     pub fn datum_length(&self, bytes: &[u8]) -> Result<usize, Violation> {
         match &self.language {

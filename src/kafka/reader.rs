@@ -72,13 +72,28 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(connection: &Connection, topics: &[String], pace: Pace) -> anyhow::Result<Reader> {
+        Reader::with(connection, topics, pace, &[])
+    }
+
+    /// Also reads the records of open and aborted transactions.
+    pub fn uncommitted(connection: &Connection, topics: &[String], pace: Pace) -> anyhow::Result<Reader> {
+        Reader::with(connection, topics, pace, &[("isolation.level", "read_uncommitted")])
+    }
+
+    fn with(
+        connection: &Connection,
+        topics: &[String],
+        pace: Pace,
+        fixed: &[(&str, &str)],
+    ) -> anyhow::Result<Reader> {
         let wait = match pace {
             Pace::Brisk => "20",
             Pace::Steady => "250",
         };
         let tuning = [&TUNING[..], &[("fetch.wait.max.ms", wait)]].concat();
-        let consumer: BaseConsumer<_> =
-            connection.config(&tuning, &FIXED).create_with_context(connection.context())?;
+        let consumer: BaseConsumer<_> = connection
+            .config(&tuning, &[&FIXED, fixed].concat())
+            .create_with_context(connection.context())?;
         let client = consumer.client().native_ptr();
         // SAFETY: the client is alive, and `Drop` releases the queue before it.
         let queue = NonNull::new(unsafe { native::rd_kafka_queue_new(client) }).context("no queue")?;

@@ -20,6 +20,7 @@ pub struct Scan<'a> {
     /// What is left to read, by partition.
     ranges: BTreeMap<i32, Range<i64>>,
     awaits_transactions: bool,
+    reads_uncommitted: bool,
 }
 
 impl<'a> Scan<'a> {
@@ -34,12 +35,16 @@ impl<'a> Scan<'a> {
         ranges: impl IntoIterator<Item = (i32, Range<i64>)>,
     ) -> Scan<'a> {
         let ranges = ranges.into_iter().filter(|(_, range)| !range.is_empty()).collect();
-        Scan { cluster, topic, ranges, awaits_transactions: true }
+        Scan { cluster, topic, ranges, awaits_transactions: true, reads_uncommitted: false }
     }
 
     /// Ends each partition at its first open transaction, for producers whose transactions are long.
     pub fn without_waiting(self) -> Scan<'a> {
         Scan { awaits_transactions: false, ..self }
+    }
+
+    pub(super) fn with_uncommitted(self) -> Scan<'a> {
+        Scan { reads_uncommitted: true, ..self }
     }
 
     /// At least the number of records, for a progress bar.
@@ -64,7 +69,8 @@ impl<'a> Scan<'a> {
             return Ok(());
         }
         let topic = self.topic;
-        let mut reader = Reader::new(self.cluster.connection(), &[topic.to_owned()], Pace::Brisk)?;
+        let open = if self.reads_uncommitted { Reader::uncommitted } else { Reader::new };
+        let mut reader = open(self.cluster.connection(), &[topic.to_owned()], Pace::Brisk)?;
         for (&partition, range) in &self.ranges {
             reader.start(Part { topic: 0, partition }, Some(range.start));
         }

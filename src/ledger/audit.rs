@@ -2,6 +2,7 @@
 
 use super::status::Status;
 use super::store::{Silence, Stored};
+use super::unresolved::{Item, Packed};
 use crate::model::stored::{self, Unreadable};
 use crate::model::{Record, Source, Time};
 
@@ -29,6 +30,14 @@ impl Audit {
     /// Whether the quarantined record from `source` awaits a replay, a resend or a dismissal.
     pub fn is_unresolved(&self, source: &Source) -> bool {
         self.0.books.unresolved.get(source).is_some()
+    }
+
+    pub fn unresolved(&self, source: &Source) -> Option<Item<'_>> {
+        self.0.books.unresolved.get(source).map(Packed::item)
+    }
+
+    pub fn unresolved_sources(&self) -> impl Iterator<Item = Source> {
+        self.0.books.unresolved.sources()
     }
 
     pub fn report(&self, now: Time) -> super::Report {

@@ -128,6 +128,14 @@ impl Unresolved {
         self.records.get(&self.place_of(source)?)
     }
 
+    pub fn sources(&self) -> impl Iterator<Item = Source> {
+        self.records.keys().map(|&Place(topic, partition, offset)| Source {
+            topic: self.topics[topic as usize].clone(),
+            partition,
+            offset,
+        })
+    }
+
     pub fn remove(&mut self, source: &Source) -> Option<Packed> {
         self.remove_at(self.place_of(source)?)
     }

@@ -83,6 +83,8 @@ pub struct Adoption {
     /// Ids of earlier events are not warmed, so the horizon starts here.
     pub horizon: Time,
     pub starts: Vec<Start>,
+    /// All input that is not published had arrived by this time.
+    pub skipped_to: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

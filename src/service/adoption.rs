@@ -50,7 +50,9 @@ pub fn adoption(
             warm_from: if contract.identity.is_empty() { publish_from } else { warm_from.min(publish_from) },
             publish_from,
         });
-    Ok(Some(Adoption { horizon, starts: starts.collect() }))
+    // A group's partitions stand at different times, of which `point` is the earliest.
+    let skipped_to = if let StartFrom::Time(time) = gate.start_from { time } else { Time::now() };
+    Ok(Some(Adoption { horizon, starts: starts.collect(), skipped_to }))
 }
 
 /// Of the first records at `offsets`, or the present if there are none.

@@ -1,0 +1,107 @@
+//! `weirgate quarantine dismiss`: resolves records without billing them.
+
+use std::io::{self, Write};
+
+use anyhow::{Context as _, Result, ensure};
+use hashbrown::HashSet;
+
+use super::SOURCES_PER_DECISION;
+use super::entry::Entries;
+use super::history::{History, key_of};
+use super::selection::{Filter, Selection};
+use crate::cli::Finding;
+use crate::cli::decide::{Signature, post, writer_for};
+use crate::cli::live::progress_bar;
+use crate::cli::output::counted;
+use crate::cli::target::{Target, TargetArgs};
+use crate::model::tally::Count;
+use crate::model::{Action, Decision, Source};
+
+#[derive(clap::Args)]
+#[command(mut_arg("reason", |reason| reason.required(false).required_unless_present("dry_run")))]
+pub struct Args {
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    signature: Option<Signature>,
+    /// Only count what would be dismissed
+    #[arg(long)]
+    dry_run: bool,
+    /// Needed to dismiss with no filter
+    #[arg(long)]
+    all: bool,
+    /// Take the unresolved records that retention has deleted from the quarantine topic
+    #[arg(long, conflicts_with_all = ["rule", "code", "schema_id"])]
+    lost: bool,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+pub fn run(args: Args) -> Result<Finding> {
+    ensure!(
+        args.all || args.lost || args.filter != Filter::default(),
+        "name records or give a filter; --all dismisses every unresolved record"
+    );
+    let signature = args.signature.filter(|_| !args.dry_run);
+    let template =
+        signature.map(|signed| signed.sign(Action::Dismiss { sources: Vec::new() })).transpose()?;
+    let target = args.target.open()?;
+    let mut selection = Selection::new(&target, args.filter, false)?;
+    let mut history = History::load(&target, |source| selection.audit.is_unresolved(source))?;
+    let mut chosen = choose(&target, &mut selection, &mut history, args.lost)?;
+
+    // The log would say that such a record is not billed, and then it would be.
+    let is_under_way = |source: &Source| history.of(source).is_some_and(|replays| replays.outstanding > 0);
+    let under_way = chosen.extract_if(.., |source| !args.lost && is_under_way(source)).count();
+    let at_risk: Count = chosen.iter().filter_map(|source| Some(selection.booked(source)?.at_risk())).sum();
+    if let Some(template) = template.as_ref().filter(|_| !chosen.is_empty()) {
+        record(&target, template, &chosen)?;
+    }
+    writeln!(io::stdout(), "{} {at_risk}", if template.is_some() { "dismissed" } else { "would dismiss" })?;
+    if under_way > 0 {
+        eprintln!("left {} with a replay on its way", counted(under_way, "record"));
+        return Ok(Finding::AtFault);
+    }
+    Ok(Finding::Fine)
+}
+
+fn choose(
+    target: &Target,
+    selection: &mut Selection,
+    history: &mut History,
+    lost: bool,
+) -> Result<Vec<Source>> {
+    let (mut chosen, mut present) = (Vec::new(), HashSet::new());
+    Entries::new(target)?.each(Some("reading the quarantine"), |entry| {
+        history.note(entry);
+        let is_chosen = selection.choose(entry)?.is_some_and(|particulars| particulars.is_unresolved);
+        if lost {
+            present.extend(selection.audit.is_unresolved(&entry.source).then(|| key_of(&entry.source)));
+        } else if is_chosen {
+            chosen.push(entry.source.clone());
+        }
+        Ok(())
+    })?;
+    selection.require_seen(|source| selection.audit.is_unresolved(source))?;
+    let absent = match lost {
+        true => {
+            selection.audit.unresolved_sources().filter(|source| !present.contains(&key_of(source))).collect()
+        }
+        false => selection.unseen(),
+    };
+    chosen.extend(absent.into_iter().filter(|source| selection.choose_lost(source).is_some()));
+    Ok(chosen)
+}
+
+fn record(target: &Target, template: &Decision, sources: &[Source]) -> Result<()> {
+    let (mut writer, bar) = (writer_for(target)?, progress_bar(Some(sources.len() as u64), "dismissing"));
+    for sources in sources.chunks(SOURCES_PER_DECISION) {
+        post(
+            Decision { action: Action::Dismiss { sources: sources.into() }, ..template.clone() },
+            &mut writer,
+        )?;
+        writer.finish().context("not all records were dismissed; the command can be repeated")?;
+        bar.inc(sources.len() as u64);
+    }
+    Ok(())
+}

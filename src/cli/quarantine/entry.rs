@@ -1,0 +1,135 @@
+//! The records of the quarantine topic, and what the gate's headers say of them.
+
+use std::ops::{ControlFlow, Range};
+
+use anyhow::Result;
+
+use crate::cli::live::progress_bar;
+use crate::cli::target::Target;
+use crate::kafka::{Point, Scan};
+use crate::model::handover::Stub;
+use crate::model::stage::Stream;
+use crate::model::{Code, HeaderBuffer, Record, Source, Time, Verdict, Violation, header};
+
+pub struct Entry<'a> {
+    pub source: Source,
+    pub verdict: Verdict,
+    pub violations: Vec<Violation>,
+    /// The original, if this is a replay that did not pass.
+    pub replay_of: Option<Source>,
+    pub stub: Option<Stub>,
+    /// With the gate's headers.
+    pub record: Record<'a>,
+}
+
+impl<'a> Entry<'a> {
+    /// `None` for a record that no gate wrote.
+    fn read(record: &Record<'a>) -> Option<Entry<'a>> {
+        let text = |name| str::from_utf8(record.headers.last(name)?).ok();
+        Some(Entry {
+            source: text(header::SOURCE)?.parse().ok()?,
+            verdict: Verdict::ALL
+                .into_iter()
+                .find(|verdict| Some(verdict.name()) == text(header::VERDICT))?,
+            violations: serde_json::from_str(text(header::VIOLATIONS)?).ok()?,
+            replay_of: text(header::REPLAY).and_then(|source| source.parse().ok()),
+            stub: text(header::STUB).and_then(|json| serde_json::from_str(json).ok()),
+            record: *record,
+        })
+    }
+
+    /// The violation that it is filed under, as in the ledger.
+    pub fn cause(&self) -> Option<&Violation> {
+        self.violations.first()
+    }
+
+    pub fn has(&self, code: Code) -> bool {
+        self.violations.iter().any(|violation| violation.code == code)
+    }
+
+    /// The producer's Kafka timestamp.
+    pub fn timestamp(&self) -> Time {
+        self.stub.as_ref().map_or(self.record.timestamp, |stub| Time(stub.timestamp_ms))
+    }
+}
+
+/// The quarantine topic as it was at one moment, so that every pass over it sees the same records.
+pub struct Entries<'t> {
+    target: &'t Target,
+    topic: String,
+    extent: Vec<Range<i64>>,
+}
+
+impl<'t> Entries<'t> {
+    pub fn new(target: &'t Target) -> Result<Entries<'t>> {
+        let topic = target.gate.topic(Stream::Quarantine);
+        Ok(Entries { extent: target.cluster.extent(&topic, Point::Beginning)?, topic, target })
+    }
+
+    /// Draws a progress bar that says `doing`, if that is given.
+    pub fn until(
+        &self,
+        doing: Option<&str>,
+        mut visit: impl FnMut(&Entry<'_>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let scan = Scan::of_ranges(&self.target.cluster, &self.topic, (0..).zip(self.extent.clone()));
+        let bar = doing.map(|doing| progress_bar(Some(scan.offsets()), doing));
+        scan.until(|_, _, record| {
+            bar.iter().for_each(|bar| bar.inc(1));
+            Entry::read(record).map_or(Ok(ControlFlow::Continue(())), |entry| visit(&entry))
+        })
+    }
+
+    pub fn each(&self, doing: Option<&str>, mut visit: impl FnMut(&Entry<'_>) -> Result<()>) -> Result<()> {
+        self.until(doing, |entry| visit(entry).map(ControlFlow::Continue))
+    }
+}
+
+/// A record that outlives the scan that found it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Owned {
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+    pub timestamp: Time,
+    pub headers: HeaderBuffer,
+}
+
+impl Owned {
+    /// As the producer wrote it.
+    pub fn of(record: &Record<'_>) -> Owned {
+        let mut owned = Owned {
+            key: record.key.map(Vec::from),
+            value: record.value.map(Vec::from),
+            timestamp: record.timestamp,
+            ..Owned::default()
+        };
+        owned.headers.reset_to_producers(record.headers);
+        owned
+    }
+
+    /// A stub's record is looked for in the input topic, which may no longer have it.
+    pub fn original(entry: &Entry<'_>, target: &Target) -> Result<Option<Owned>> {
+        let Some(stub) = &entry.stub else { return Ok(Some(Owned::of(&entry.record))) };
+        let Source { topic, partition, offset } = &entry.source;
+        let extent = target.cluster.extent(topic, Point::Beginning)?;
+        let mut found = None;
+        if extent.get(*partition as usize).is_some_and(|kept| kept.contains(offset)) {
+            Scan::of_ranges(&target.cluster, topic, [(*partition, *offset..offset + 1)]).each(
+                |_, _, record| {
+                    found = Some(Owned::of(record));
+                    Ok(())
+                },
+            )?;
+        }
+        Ok(found.filter(|found| Stub::of(&found.record()) == *stub))
+    }
+
+    pub fn record(&self) -> Record<'_> {
+        Record {
+            key: self.key.as_deref(),
+            value: self.value.as_deref(),
+            timestamp: self.timestamp,
+            headers: self.headers.headers(),
+        }
+    }
+}

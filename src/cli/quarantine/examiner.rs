@@ -1,0 +1,126 @@
+//! Reads and judges records by the contract files that the gate is configured with.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::cli::live::{keys_in_file, keys_in_topic, patiently};
+use crate::cli::target::Target;
+use crate::contract::{Contract, Versions};
+use crate::decode::{Format, NoSchema, SchemaKey, Schemas, WriterSchema, frame, render};
+use crate::model::{Amount, EventId, Fingerprint, Record, Time, Violation};
+use crate::registry::SchemaCache;
+use crate::rules::{Inspector, KeySet, Moment, Reference, References, Rulebook};
+use crate::service::load_rulebook;
+use crate::settings::ReferenceSource;
+
+#[derive(Debug)]
+pub struct Examined {
+    pub id: Option<EventId>,
+    pub fingerprint: Fingerprint,
+    pub event_time: Option<Time>,
+    pub measure: Amount,
+    pub customer: Option<String>,
+    pub violations: Vec<Violation>,
+}
+
+pub struct Examiner {
+    rulebook: Arc<Rulebook>,
+    inspector: Inspector,
+    format: Format,
+    schemas: SchemaCache,
+    references: References,
+    pub started: Time,
+}
+
+impl Examiner {
+    /// Its references are empty, which changes violations but no facts.
+    pub fn new(target: &Target) -> Result<Examiner> {
+        let rulebook = Arc::new(load_rulebook(&target.gate)?);
+        let mut references = References::default();
+        for shape in rulebook.references() {
+            references.set(&shape.name, Reference::complete(KeySet::default()));
+        }
+        Ok(Examiner {
+            inspector: Inspector::new(rulebook.clone(), target.gate.format),
+            rulebook,
+            format: target.gate.format,
+            schemas: SchemaCache::start(target.settings.registry.as_ref())?,
+            references,
+            started: Time::now(),
+        })
+    }
+
+    pub fn load_references(&mut self, target: &Target) -> Result<()> {
+        for shape in self.rulebook.references() {
+            for given in target.gate.references.iter().filter(|given| *given.name == *shape.name) {
+                let keys = match &given.source {
+                    ReferenceSource::File(file) => keys_in_file(file, shape)?,
+                    ReferenceSource::Topic(topic) => {
+                        keys_in_topic(&target.cluster, topic, shape, &mut self.schemas)?
+                    }
+                };
+                self.references.set(&shape.name, Reference::complete(keys));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn versions(&self) -> &Versions {
+        self.rulebook.versions()
+    }
+
+    /// As the gate would judge it if it arrived now.
+    pub fn judge(&mut self, record: &Record<'_>) -> Result<Examined> {
+        self.examine(record, self.started)
+    }
+
+    /// By the version that was in force when it was written.
+    pub fn read(&mut self, record: &Record<'_>) -> Result<Examined> {
+        self.examine(record, record.timestamp.min(self.started))
+    }
+
+    fn examine(&mut self, record: &Record<'_>, arrival: Time) -> Result<Examined> {
+        let moment = Moment { now: self.started, arrival, arrived_by: self.started };
+        patiently(|| {
+            Ok(match self.inspector.inspect(record, moment, &mut self.schemas, &self.references) {
+                Err(hold) => ControlFlow::Continue(hold),
+                Ok(inspection) => ControlFlow::Break(Examined {
+                    id: inspection.facts.id,
+                    fingerprint: inspection.facts.fingerprint,
+                    event_time: inspection.facts.event_time,
+                    measure: inspection.facts.measure.unwrap_or_default(),
+                    customer: inspection.facts.customer.map(String::from),
+                    violations: inspection.violations,
+                }),
+            })
+        })
+    }
+
+    /// The schema that the record names, and how many bytes of its value do the naming.
+    pub fn framing(&self, record: &Record<'_>) -> Option<(SchemaKey, usize)> {
+        let frame = frame(self.format, record.value?, record.headers).ok()?;
+        Some((frame.schema?, record.value?.len() - frame.body.len()))
+    }
+
+    /// `None` if the registry does not know it.
+    pub fn schema(&mut self, key: SchemaKey) -> Result<Option<&WriterSchema>> {
+        patiently(|| match self.schemas.get(key, self.started) {
+            Err(NoSchema::Hold(hold)) => Ok(ControlFlow::Continue(hold)),
+            _ => Ok(ControlFlow::Break(())),
+        })?;
+        Ok(self.schemas.get(key, self.started).ok())
+    }
+
+    /// With sensitive fields masked.
+    pub fn render(&mut self, record: &Record<'_>) -> Result<serde_json::Value> {
+        let (rulebook, format) = (self.rulebook.clone(), self.format);
+        let contracts: Vec<&Contract> = rulebook.versions().all().iter().map(Arc::as_ref).collect();
+        let schema = match self.framing(record) {
+            Some((key, _)) => self.schema(key)?,
+            None => None,
+        };
+        Ok(render(record, format, schema, &contracts))
+    }
+}

@@ -1,0 +1,48 @@
+//! `weirgate quarantine`: what was turned away, and the ways to resolve it.
+
+mod candidate;
+mod clean_topic;
+mod corrections;
+mod dismiss;
+mod entry;
+mod examiner;
+mod history;
+mod list;
+mod outcome;
+mod preparer;
+mod replay;
+mod selection;
+mod sender;
+mod show;
+
+use super::Finding;
+
+/// With the longest topic names, a decision about this many records still fits one Kafka record.
+const SOURCES_PER_DECISION: usize = 3000;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Count the unresolved records and the units at risk, by cause
+    List(list::Args),
+    /// Print records, decoded and with their violations
+    Show(show::Args),
+    /// Send records, or corrections of them, through the gate again. Nothing passes twice
+    Replay(replay::Args),
+    /// Decide that records will not be billed
+    Dismiss(dismiss::Args),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(command: Command) -> anyhow::Result<Finding> {
+    match command {
+        Command::List(args) => list::run(args),
+        Command::Show(args) => show::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Dismiss(args) => dismiss::run(args),
+    }
+}
