@@ -1,0 +1,1 @@
+"""What faults in metering do to an invoice, with and without the gate."""
