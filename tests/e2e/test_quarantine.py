@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import pty
+import signal
 import subprocess
 import time
 from collections import Counter
@@ -16,6 +17,8 @@ from support.processes import wait_for
 from support.replica import binary
 
 SIGNED = ("--reason", "fixed upstream", "--actor", "ops")
+#: A Kafka timestamp from before every event here, but within the clean topic's retention.
+LONG_AGO = int(now(days=-30).timestamp() * 1000)
 
 
 @pytest.fixture
@@ -59,7 +62,7 @@ def billed(pipeline):
 def start_with_horizon(pipeline):
     """Until its first marks, a gate has no horizon."""
     replica = pipeline.start()
-    replica.await_above("dedupe_horizon_timestamp_seconds", 0)
+    replica.await_above("dedupe_horizon_timestamp_seconds", now(hours=-25).timestamp())
     return replica
 
 
@@ -179,8 +182,8 @@ def test_behind_the_horizon_only_what_never_passed_is_billed(pipeline):
     start_with_horizon(pipeline)
     new, repeated, reused, racing = (event(occurred_at=now(days=-3)) for _ in range(4))
     # Neither an old timestamp nor a long way back hides a record that was written after its event.
-    old = [Record(plain(fields), timestamp=1000) for fields in (repeated, reused | {"usage_units": 1})]
-    billed_long_ago(pipeline, old + [Record(None, timestamp=1000)] * 12_000)
+    old = [Record(plain(fields), timestamp=LONG_AGO) for fields in (repeated, reused | {"usage_units": 1})]
+    billed_long_ago(pipeline, old + [Record(None, timestamp=LONG_AGO)] * 12_000)
     sent = pipeline.send(map(plain, (new, new, repeated, reused, racing)))
     await_unresolved(pipeline, *sent)
 
@@ -215,11 +218,11 @@ def test_a_replay_is_refused_where_the_clean_topic_cannot_prove_it_new(pipeline)
         return line["detail"]
 
     (late,) = publish(pipeline, good(1, occurred_at=now(minutes=-1)))
-    (unreadable,) = billed_long_ago(pipeline, [Record(framed(2_000_000_000, b"?"), timestamp=1000)])
+    (unreadable,) = billed_long_ago(pipeline, [Record(framed(2_000_000_000, b"?"), timestamp=LONG_AGO)])
     assert f"{unreadable.source} cannot be read" in refusal(late)
 
     # All that is left has old timestamps, so only the broker's clock tells that the deletion is recent.
-    (kept,) = billed_long_ago(pipeline, [Record(None, timestamp=1000)])
+    (kept,) = billed_long_ago(pipeline, [Record(None, timestamp=LONG_AGO)])
     deleted_at = time.monotonic()
     pipeline.kafka.delete_before(pipeline.clean, 0, kept.offset)
     assert "retention has deleted" in refusal(late)
@@ -244,8 +247,8 @@ def test_what_was_billed_before_the_gate_is_not_replayed(pipeline):
     assert billed(pipeline) == {event_id(late.value): 1}
 
 
-@pytest.mark.parametrize("has_identity", [True, False])
-def test_an_interrupted_replay_is_repeated(pipeline, has_identity):
+@pytest.mark.parametrize(("end", "has_identity"), [("killed", True), ("overtaken", False)])
+def test_an_interrupted_replay_is_repeated(pipeline, end, has_identity):
     pipeline.contract.field("event_id")["unique"] = has_identity
     replica = start_with_horizon(pipeline)
     sent = publish(pipeline, good(4000, unit="kilotoken", occurred_at=now(days=-2)))
@@ -263,10 +266,13 @@ def test_an_interrupted_replay_is_repeated(pipeline, has_identity):
         while b"replaying" not in drawn:
             drawn += os.read(screen, 4096)
         assert b"sent" in first.stdout.readline()
-        first.kill()
+        if end == "killed":
+            first.kill()
+        assert Counter(replay(pipeline).values()) == {"under_way": 3000, "sent": 1000}
+        first.stdout.read()
     os.close(screen)
+    assert first.returncode == (-signal.SIGKILL if end == "killed" else 2)
 
-    assert Counter(replay(pipeline).values()) == {"under_way": 3000, "sent": 1000}
     assert "left 4000" in pipeline.command("quarantine", "dismiss", "--all", *SIGNED, expect=1).stderr
     pipeline.start().await_metric("records_total", 4000, verdict="clean")
     assert replay(pipeline) == {}
