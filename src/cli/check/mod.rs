@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 
 pub use self::files::{Records, open};
 use self::judge::Judge;
@@ -126,10 +126,5 @@ fn progress_bar(length: Option<u64>, amount: &str, style: Style) -> ProgressBar 
     if matches!(style, Style::Json { .. }) && io::stdout().is_terminal() {
         return ProgressBar::hidden();
     }
-    let (bar, template) = match length {
-        Some(length) => (ProgressBar::new(length), format!("{{wide_bar}} {amount}, {{eta}} left")),
-        None => (ProgressBar::no_length(), format!("{{spinner}} {amount}")),
-    };
-    let look = ProgressStyle::with_template(&template).expect("the template is fixed");
-    bar.with_style(look).with_finish(ProgressFinish::AndClear)
+    super::live::progress_bar(length, amount)
 }

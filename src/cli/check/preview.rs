@@ -1,21 +1,17 @@
 //! Reads a gate's topics as a bystander: it joins no group, and creates and writes nothing.
 
-use std::ops::ControlFlow;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::judge::{Arrival, Judge, Source};
 use super::progress_bar;
+use crate::cli::live::{keys_in_topic, patiently};
 use crate::kafka::{Cluster, Connection, Point, Scan};
-use crate::model::{HeaderBuffer, Hold, Record, Time};
+use crate::model::{HeaderBuffer, Record, Time};
 use crate::registry::SchemaCache;
-use crate::rules::{KeyError, KeySet, KeyShape};
+use crate::rules::{KeySet, KeyShape};
 use crate::settings::{GateSettings, ReferenceSource, Settings};
-
-/// A gate waits for the registry for ever. A command gives up.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Live<'s> {
     settings: &'s Settings,
@@ -37,24 +33,7 @@ impl<'s> Live<'s> {
     }
 
     pub fn keys(&mut self, topic: &str, shape: &KeyShape) -> Result<KeySet> {
-        let cluster = self.connect()?;
-        let scan = Scan::new(&cluster, topic, Point::Beginning)?.without_waiting();
-        let (mut keys, mut skipped, started) = (KeySet::default(), None, Time::now());
-        scan.each(|partition, offset, record| {
-            patiently(|| match keys.apply(shape, record, started, &mut self.schemas) {
-                Err(KeyError::Hold(hold)) => Ok(ControlFlow::Continue(hold)),
-                Err(KeyError::Unreadable(cause)) => {
-                    skipped.get_or_insert_with(|| (0, format!("{topic}:{partition}:{offset}: {cause}"))).0 +=
-                        1;
-                    Ok(ControlFlow::Break(()))
-                }
-                Ok(()) => Ok(ControlFlow::Break(())),
-            })
-        })?;
-        if let Some((count, first)) = skipped {
-            eprintln!("warning: the keys of {count} records are skipped; the first is {first}");
-        }
-        Ok(keys)
+        keys_in_topic(&self.connect()?, topic, shape, &mut self.schemas)
     }
 
     pub fn preview(&mut self, since: Duration, judge: &mut Judge) -> Result<()> {
@@ -81,14 +60,4 @@ impl<'s> Live<'s> {
         }
         Ok(())
     }
-}
-
-fn patiently(mut attempt: impl FnMut() -> Result<ControlFlow<(), Hold>>) -> Result<()> {
-    let mut first_hold = None;
-    while let ControlFlow::Continue(hold) = attempt()? {
-        let waited = first_hold.get_or_insert_with(Instant::now).elapsed();
-        ensure!(waited < PATIENCE, "gave up waiting for the {}: {}", hold.reason.name(), hold.detail);
-        thread::sleep(Duration::from_millis(10));
-    }
-    Ok(())
 }

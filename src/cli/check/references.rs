@@ -1,12 +1,13 @@
 //! Loads the references that a contract needs, from the command line or the gate's configuration.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::preview::Live;
+use crate::cli::live::keys_in_file;
 use crate::contract::printable;
-use crate::rules::{KeySet, KeyShape, Reference, References, Rulebook};
+use crate::rules::{Reference, References, Rulebook};
 use crate::settings::ReferenceSource;
 
 pub fn parse_argument(text: &str) -> Result<(String, PathBuf), &'static str> {
@@ -36,7 +37,9 @@ pub fn load(
         let stated = given.iter().find(|(name, _)| **name == *shape.name);
         let configured = live.as_deref_mut().and_then(|live| Some((live.source_of(&shape.name)?, live)));
         let keys = match (stated, configured) {
-            (Some((_, file)), _) | (None, Some((ReferenceSource::File(file), _))) => from_file(file, shape),
+            (Some((_, file)), _) | (None, Some((ReferenceSource::File(file), _))) => {
+                keys_in_file(file, shape)
+            }
             (None, Some((ReferenceSource::Topic(topic), live))) => live.keys(topic, shape),
             (None, None) => {
                 bail!("the contract needs a reference: add --reference {}=FILE", printable(&shape.name))
@@ -49,10 +52,4 @@ pub fn load(
         references.set(&shape.name, Reference::complete(keys));
     }
     Ok(references)
-}
-
-fn from_file(file: &Path, shape: &KeyShape) -> Result<KeySet> {
-    let name = printable(&file.to_string_lossy());
-    let bytes = std::fs::read(file).with_context(|| format!("cannot read {name}"))?;
-    KeySet::from_csv(&bytes, shape).map_err(|cause| anyhow!("{name}: {cause}"))
 }

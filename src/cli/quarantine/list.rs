@@ -11,9 +11,8 @@ use serde::Serialize;
 use super::Format;
 use super::entry::{Entries, Entry};
 use super::selection::{Filter, Particulars, Selection};
-use super::show::inert;
 use crate::cli::Finding;
-use crate::cli::output::counted;
+use crate::cli::output::{counted, printable_json};
 use crate::cli::target::TargetArgs;
 use crate::contract::printable;
 use crate::model::tally::Count;
@@ -89,7 +88,7 @@ pub fn run(args: Args) -> Result<Finding> {
         Format::Text => table(&mut out, &causes)?,
         Format::Json => {
             for cause in &causes {
-                writeln!(out, "{}", inert(&serde_json::to_string(cause)?))?;
+                writeln!(out, "{}", printable_json(&serde_json::to_string(cause)?))?;
             }
         }
     }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Format;
-use super::show::inert;
 use crate::cli::Finding;
+use crate::cli::output::printable_json;
 use crate::contract::printable;
 use crate::model::tally::Count;
 use crate::model::{Source, Violation};
@@ -90,7 +90,11 @@ impl Report {
         }
 
         if self.format == Format::Json {
-            writeln!(self.out, "{}", inert(&serde_json::to_string(&Line { source, outcome: &outcome })?))?;
+            writeln!(
+                self.out,
+                "{}",
+                printable_json(&serde_json::to_string(&Line { source, outcome: &outcome })?)
+            )?;
         }
         let example = || outcome.detail.map(|detail| format!("{source}: {detail}"));
         self.groups.entry((outcome.kind, outcome.rule)).or_insert_with(|| (Count::ZERO, example())).0 +=

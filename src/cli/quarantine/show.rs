@@ -10,6 +10,7 @@ use super::Format;
 use super::entry::{Entries, Entry, Owned};
 use super::selection::{Filter, Selection};
 use crate::cli::Finding;
+use crate::cli::output::printable_json;
 use crate::cli::target::TargetArgs;
 use crate::contract::printable;
 use crate::model::handover::Stub;
@@ -76,7 +77,7 @@ pub fn run(args: Args) -> Result<Finding> {
             record: entry.stub.is_none().then(render).transpose()?,
         };
         match args.format {
-            Format::Json => writeln!(out, "{}", inert(&serde_json::to_string(&shown)?))?,
+            Format::Json => writeln!(out, "{}", printable_json(&serde_json::to_string(&shown)?))?,
             Format::Text => shown.lines().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?,
         }
         Ok(ControlFlow::Continue(()))
@@ -120,17 +121,4 @@ impl Shown<'_> {
         lines.push(String::new());
         lines
     }
-}
-
-/// The same JSON, with escapes for the characters that JSON allows but a terminal would act on.
-pub fn inert(json: &str) -> String {
-    let mut inert = String::with_capacity(json.len());
-    for c in json.chars() {
-        match c {
-            ' '..='~' => inert.push(c),
-            _ if printable(c.encode_utf8(&mut [0; 4])).starts_with(c) => inert.push(c),
-            _ => inert += &format!("\\u{:04x}", c as u32),
-        }
-    }
-    inert
 }
