@@ -82,7 +82,7 @@ impl Examiner {
     }
 
     fn examine(&mut self, record: &Record<'_>, arrival: Time) -> Result<Examined> {
-        let moment = Moment { now: self.started, arrival, arrived_by: self.started };
+        let moment = Moment { now: self.started, arrival };
         patiently(|| {
             Ok(match self.inspector.inspect(record, moment, &mut self.schemas, &self.references) {
                 Err(hold) => ControlFlow::Continue(hold),
