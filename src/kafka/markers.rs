@@ -30,7 +30,13 @@ impl<'a> Markers<'a> {
 
     /// An offset before which everything was written before `time`, if one above `floor` can be shown.
     pub fn one_before(&self, time: Time, partition: i32, floor: i64) -> Result<Option<i64>> {
-        let mut end = self.cluster.offsets(&[(self.topic, partition)], Point::Time(time))?[0];
+        let last = self.offset(partition, Point::End)?;
+        if time > Time::now() {
+            return Ok(Some(last));
+        }
+        let Some(mut end) = self.first_from(time, partition, last)?.or((floor == 0).then_some(last)) else {
+            return Ok(None);
+        };
         let mut step = FIRST_STEP;
         while end > floor {
             let start = floor.max(end - step);
@@ -44,25 +50,37 @@ impl<'a> Markers<'a> {
 
     /// A time by which these partitions had been written up to these offsets. At worst, the present.
     pub fn written_by(&self, offsets: &BTreeMap<i32, i64>) -> Result<Time> {
-        let partitions: Vec<_> = offsets.keys().map(|partition| (self.topic, *partition)).collect();
-        let mut markers = Vec::new();
-        for ((partition, offset), end) in offsets.iter().zip(self.cluster.offsets(&partitions, Point::End)?) {
-            let Some(marker) = self.first_in(*partition, *offset..end)? else { return Ok(Time::now()) };
-            markers.push(marker);
-        }
-        let (mut too_early, mut late_enough) = (Time(0), Time::now());
-        while late_enough.since(too_early) > PRECISION {
-            let time = Time(too_early.0.midpoint(late_enough.0));
-            let firsts = self.cluster.offsets(&partitions, Point::Time(time))?;
-            match markers.iter().zip(firsts).all(|(marker, first)| *marker < first) {
-                true => late_enough = time,
-                false => too_early = time,
+        let mut each = offsets.iter().map(|(partition, offset)| self.date(*partition, *offset));
+        each.try_fold(Time::MIN, |latest, time| Ok(latest.max(time?.unwrap_or_else(Time::now))))
+    }
+
+    fn date(&self, partition: i32, offset: i64) -> Result<Option<Time>> {
+        let end = self.offset(partition, Point::End)?;
+        let Some(marker) = self.first_in(partition, offset..end)? else { return Ok(None) };
+        // Steps back from the present, since long ago is where searches find nothing in error, then bisects.
+        let (mut low, mut high, mut step, mut shown) = (Time(0), Time::now(), PRECISION, None);
+        while high.since(low) > PRECISION {
+            let time = (high - step).max(Time(low.0.midpoint(high.0)));
+            step = step.saturating_mul(2);
+            match self.first_from(time, partition, end)? {
+                Some(first) if first > marker => (high, shown) = (time, Some(time)),
+                None if shown.is_none() => high = time,
+                _ => low = time,
             }
         }
         // A marker that was deleted meanwhile has seemed to lie before every time.
-        let beginnings = self.cluster.offsets(&partitions, Point::Beginning)?;
-        let are_kept = markers.iter().zip(beginnings).all(|(marker, beginning)| *marker >= beginning);
-        Ok(if are_kept { late_enough } else { Time::now() })
+        let is_kept = marker >= self.offset(partition, Point::Beginning)?;
+        Ok(shown.filter(|_| is_kept))
+    }
+
+    /// `None` proves nothing once records are deleted: Kafka looks only in the first segment that has
+    /// such a timestamp, and finds nothing if that lies in the segment's deleted part.
+    fn first_from(&self, time: Time, partition: i32, end: i64) -> Result<Option<i64>> {
+        Ok(Some(self.offset(partition, Point::Time(time))?).filter(|first| *first < end))
+    }
+
+    fn offset(&self, partition: i32, point: Point) -> Result<i64> {
+        Ok(self.cluster.offsets(&[(self.topic, partition)], point)?[0])
     }
 
     /// Without compaction, only markers leave gaps between the offsets of committed and aborted records.

@@ -223,17 +223,22 @@ def test_a_replay_is_refused_where_the_clean_topic_cannot_prove_it_new(pipeline)
 
     # All that is left has old timestamps, so only the broker's clock tells that the deletion is recent.
     (kept,) = billed_long_ago(pipeline, [Record(None, timestamp=LONG_AGO)])
-    deleted_at = time.monotonic()
     pipeline.kafka.delete_before(pipeline.clean, 0, kept.offset)
     assert "retention has deleted" in refusal(late)
 
-    time.sleep(max(0, deleted_at + 6 - time.monotonic()))
+    # A deletion from before an event does not stand in its way.
+    _, fresh = billed_long_ago(pipeline, [Record(None)] * 2)
+    deleted_at = time.monotonic()
+    pipeline.kafka.delete_before(pipeline.clean, 0, fresh.offset)
+    time.sleep(1)
+    billed_long_ago(pipeline, [Record(None)])
+    time.sleep(max(0, deleted_at + 7 - time.monotonic()))
     (after,) = publish(pipeline, good(1, unit="kilotoken"))
     accept_kilotokens(pipeline, replica)
     replica.await_above("dedupe_horizon_timestamp_seconds", after.timestamp / 1000 + 1)
     # A proof lasts seconds under this window, so on a busy machine a replay may be too late and need repeating.
     wait_for(lambda: replay(pipeline, after.source) == {after.source: "resolved"}, "the replay to pass", interval=1)
-    assert billed(pipeline) == {None: 1, event_id(after.value): 1}
+    assert billed(pipeline) == {None: 2, event_id(after.value): 1}
 
 
 def test_what_was_billed_before_the_gate_is_not_replayed(pipeline):
