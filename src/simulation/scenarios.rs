@@ -116,7 +116,7 @@ fn charter() -> Notice {
     let starts = vec![Start { topic: "raw".into(), partition: 0, warm_from: 0, publish_from: 1 }];
     Notice::Charter(Charter {
         shape: Shape { identity, event_time, shards: SHARDS, shard_by: ShardBy::Id, period },
-        adoption: Some(Adoption { horizon: START - WINDOW, starts }),
+        adoption: Some(Adoption { horizon: START - WINDOW, starts, skipped_to: START }),
     })
 }
 
