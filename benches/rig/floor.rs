@@ -1,6 +1,6 @@
 //! The least that an exactly-once Kafka job can do: read each record, write it, and commit the offsets.
 //!
-//! It has the properties of `src/kafka/{reader,writer}.rs` and makes the same librdkafka calls, which cost
+//! It has the properties of `the gate's reader and writer` and makes the same librdkafka calls, which cost
 //! much less than rdkafka's wrappers. Unlike the gate it joins no group and looks at no header.
 
 #![expect(unsafe_code, reason = "see above")]

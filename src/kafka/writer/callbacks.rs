@@ -1,0 +1,112 @@
+//! What librdkafka reports to a writer: deliveries and log lines.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+use parking_lot::Mutex;
+use rdkafka::bindings as native;
+use rdkafka::client::ClientContext;
+use rdkafka::config::NativeClientConfig;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::types::RDKafkaRespErr;
+
+use crate::kafka::connection::Context;
+use crate::model::stage::{Stream, Written};
+
+/// What the brokers have answered in the open transaction.
+#[derive(Default)]
+pub struct Deliveries {
+    pub written: Written,
+    /// The run of acknowledgements that is coming in, to spare a map lookup for each record.
+    run: Option<((Stream, i32), std::ops::Range<i64>)>,
+    pub refused: Option<(Stream, RDKafkaErrorCode)>,
+}
+
+impl Deliveries {
+    fn acknowledge(&mut self, place: (Stream, i32), offset: i64) {
+        match &mut self.run {
+            Some((current, offsets)) if *current == place && offsets.end == offset => offsets.end += 1,
+            // A retry that the broker recognised as a repeat may come back without an offset.
+            _ if offset < 0 => self.refuse(place.0, RDKafkaErrorCode::DuplicateSequenceNumber),
+            _ => {
+                self.end_run();
+                self.run = Some((place, offset..offset + 1));
+            }
+        }
+    }
+
+    pub fn end_run(&mut self) {
+        if let Some((place, run)) = self.run.take() {
+            let all = self.written.entry(place).or_insert(run.clone());
+            *all = all.start.min(run.start)..all.end.max(run.end);
+        }
+    }
+
+    pub fn refuse(&mut self, stream: Stream, code: RDKafkaErrorCode) {
+        if self.refused.is_none_or(|(_, earlier)| is_consequence(earlier) && !is_consequence(code)) {
+            self.refused = Some((stream, code));
+        }
+    }
+}
+
+/// Records that are purged because of an earlier error would hide it.
+pub fn is_consequence(code: RDKafkaErrorCode) -> bool {
+    matches!(code, RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight | RDKafkaErrorCode::State)
+}
+
+pub struct Callbacks {
+    pub context: Context,
+    pub deliveries: Mutex<Deliveries>,
+}
+
+impl ClientContext for Callbacks {}
+
+/// # Safety
+/// `config` must become that of a client whose context is a [`Callbacks`].
+pub unsafe fn register(config: &NativeClientConfig) {
+    // SAFETY: the configuration is alive, and the callbacks have the types that librdkafka expects.
+    unsafe {
+        native::rd_kafka_conf_set_dr_msg_cb(config.ptr(), Some(on_delivery));
+        native::rd_kafka_conf_set_log_cb(config.ptr(), Some(on_log));
+        native::rd_kafka_conf_set_error_cb(config.ptr(), Some(on_error));
+    }
+}
+
+unsafe extern "C" fn on_delivery(
+    _: *mut native::rd_kafka_t,
+    message: *const native::rd_kafka_message_t,
+    opaque: *mut c_void,
+) {
+    // SAFETY: librdkafka passes a valid message, and the context that rdkafka gave it as the opaque.
+    let (message, callbacks) = unsafe { (&*message, &*opaque.cast::<Callbacks>()) };
+    let stream = Stream::ALL[message._private.addr()];
+    let mut deliveries = callbacks.deliveries.lock();
+    match message.err {
+        RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => {
+            deliveries.acknowledge((stream, message.partition), message.offset)
+        }
+        error => deliveries.refuse(stream, error.into()),
+    }
+}
+
+unsafe extern "C" fn on_log(
+    client: *const native::rd_kafka_t,
+    level: c_int,
+    facility: *const c_char,
+    message: *const c_char,
+) {
+    if client.is_null() {
+        return;
+    }
+    // SAFETY: the client's opaque is its context, and both strings end with a zero byte.
+    let (callbacks, facility, message) = unsafe {
+        (
+            &*native::rd_kafka_opaque(client).cast::<Callbacks>(),
+            CStr::from_ptr(facility),
+            CStr::from_ptr(message),
+        )
+    };
+    callbacks.context.connection.log(level, &facility.to_string_lossy(), &message.to_string_lossy());
+}
+
+/// Without a callback, librdkafka would log each error again, after the line that gives its cause.
+extern "C" fn on_error(_: *mut native::rd_kafka_t, _: c_int, _: *const c_char, _: *mut c_void) {}
