@@ -37,11 +37,6 @@ impl Amount {
         Some(Amount { whole: unscaled.div_euclid(unit), fraction })
     }
 
-    /// The value, if it is a whole number that fits.
-    pub fn as_i64(self) -> Option<i64> {
-        i64::try_from(self.whole).ok().filter(|_| self.fraction == 0)
-    }
-
     pub fn to_f64(self) -> f64 {
         self.whole as f64 + self.fraction as f64 / ONE as f64
     }

@@ -12,5 +12,4 @@ mod stage;
 use control_total::read_control_total;
 pub use notes::Observation;
 pub use position::{Continuity, Position};
-pub use sampler::Sampler;
 pub use stage::{Plan, Screen};

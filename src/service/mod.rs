@@ -34,7 +34,6 @@ pub use self::logging::start_logging;
 pub use self::start::{Broker, check_files};
 use self::start::{Prepared, Start};
 use self::threads::Threads;
-pub use self::workers::party_of;
 use crate::kafka::{Cluster, Connection};
 use crate::metrics::GateView;
 use crate::registry::SchemaCache;

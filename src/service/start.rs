@@ -86,10 +86,13 @@ pub struct Start {
     pub broker: Broker,
 }
 
+/// What one thread does for a gate until it stops.
+type Chore = Box<dyn FnOnce(&Gate, &Cluster, &Threads) + Send>;
+
 impl Start {
     pub fn run(self, prepared: Prepared, threads: &Threads) -> anyhow::Result<()> {
         let Prepared { gate, contract_changes, references } = prepared;
-        let spawn = |name, work: Box<dyn FnOnce(&Gate, &Cluster, &Threads) + Send>| {
+        let spawn = |name, work: Chore| {
             let (gate, cluster) = (gate.clone(), self.cluster.clone());
             threads.spawn(name, move |threads| {
                 work(&gate, &cluster, threads);

@@ -32,7 +32,7 @@ pub fn plan_of(gate: &GateSettings) -> Plan {
     }
 }
 
-pub fn party_of(contract: &Contract) -> Party {
+fn party_of(contract: &Contract) -> Party {
     Party { contract: contract.id.clone(), owner: contract.owner.clone().unwrap_or_default() }
 }
 

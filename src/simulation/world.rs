@@ -233,7 +233,8 @@ impl World {
         let contract = RULEBOOKS[self.rulebook].versions().newest();
         self.admits.turn(SHARDS, around, |admit| admit.set_contract(contract))?;
         self.ledgers.turn(1, around, |_| {})?;
-        for trim in around.chance(4).then(|| std::mem::take(&mut around.trims)).unwrap_or_default() {
+        let trims = if around.chance(4) { std::mem::take(&mut around.trims) } else { Vec::new() };
+        for trim in trims {
             if trim.stream == Stream::Ids {
                 around.note("ids trimmed");
             }
