@@ -184,6 +184,10 @@ impl Stage for Admit {
         let shard = &mut shard_of(&mut self.shards, lane).shard;
         shard.progress.position = offset + 1;
         shard.progress.horizon = shard.progress.horizon.max(self.least_horizon);
+        shard.dedupe.table().warm_up(items.iter().filter_map(|item| match item {
+            Item::Judged(judged) => judged.facts.id,
+            _ => None,
+        }));
         let mut publisher = Publisher {
             shard,
             tallier: &mut self.tallier,

@@ -235,16 +235,29 @@ impl Table {
         segment.write(slot, entry);
     }
 
+    /// Brings the places of `ids` into the cache. These reads overlap, as those of updates cannot.
+    pub fn warm_up(&self, ids: impl Iterator<Item = EventId>) {
+        let touch = |id| {
+            let place = Place::of(id);
+            let segment = &self.segments[place.segment];
+            let group = segment.home(&place);
+            let last_slot = segment.slots.get(group * GROUP + GROUP - 1).map_or(0, |slot| slot[0]);
+            segment.tags.get(group).map_or(0, |tags| *tags) ^ u64::from(last_slot)
+        };
+        std::hint::black_box(ids.map(touch).fold(0, |all, one| all ^ one));
+    }
+
     pub fn set(&mut self, entry: Entry) {
         self.update(entry.id, |_| Some(entry));
     }
 
     /// Takes stored entries, in the order in which they were written.
     pub fn load(&mut self, entries: &[[u8; Entry::BYTES]]) {
-        for entry in entries.iter().map(Entry::from_bytes) {
-            if entry.expiry >= self.oldest_live {
-                self.set(entry);
-            }
+        let oldest_live = self.oldest_live;
+        for batch in entries.chunks(256) {
+            let live = batch.iter().map(Entry::from_bytes).filter(|entry| entry.expiry >= oldest_live);
+            self.warm_up(live.clone().map(|entry| entry.id));
+            live.for_each(|entry| self.set(entry));
         }
     }
 
