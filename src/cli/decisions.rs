@@ -6,23 +6,18 @@ use anyhow::Context as _;
 
 use super::Finding;
 use super::target::{Target, TargetArgs};
+use crate::cli::output::OutputFormat;
 use crate::contract::printable;
 use crate::kafka::{Point, Scan};
 use crate::model::Decision;
 use crate::model::stage::Stream;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: OutputFormat,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Finding> {
@@ -30,8 +25,8 @@ pub fn run(args: Args) -> anyhow::Result<Finding> {
     each_decision(&args.target.open()?, |decision| {
         let Decision { time, actor, action, reason } = &decision;
         let line = match args.format {
-            Format::Json => serde_json::to_string(&decision)?,
-            Format::Text => printable(&format!("{time}  {actor}: {action} ({reason})")),
+            OutputFormat::Json => serde_json::to_string(&decision)?,
+            OutputFormat::Text => printable(&format!("{time}  {actor}: {action} ({reason})")),
         };
         Ok(writeln!(out, "{line}")?)
     })?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Finding;
-use super::output::{counted, print};
+use super::output::{OutputFormat, counted, print};
 use super::schema_source::{Schema, SchemaSource};
 use crate::contract::{
     Contract, Document, LoadError, Place, Problems, Reading, Severity, percent, printable, some_of,
@@ -30,15 +30,9 @@ pub struct Args {
     #[arg(long)]
     deny_warnings: bool,
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: OutputFormat,
     #[command(flatten, next_help_heading = "A producer's schema to check against the contract")]
     schema: SchemaSource,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 struct Report {
@@ -56,8 +50,8 @@ pub fn run(args: &Args) -> Result<Finding> {
     };
     let passes = !report.problems.has_errors() && (report.problems.is_empty() || !args.deny_warnings);
     print(&match args.format {
-        Format::Text => report.text(args.rules)?,
-        Format::Json => format!("{:#}\n", report.json(passes)),
+        OutputFormat::Text => report.text(args.rules)?,
+        OutputFormat::Json => format!("{:#}\n", report.json(passes)),
     })?;
     Ok(if passes { Finding::Fine } else { Finding::AtFault })
 }

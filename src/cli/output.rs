@@ -1,8 +1,14 @@
-//! Standard output, for commands that print one finished text.
+//! What the commands' output has in common.
 
 use std::io::{self, ErrorKind, Write};
 
 use crate::contract::printable;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum OutputFormat {
+    Text,
+    Json,
+}
 
 /// A reader that has seen enough, such as `head`, is no failure.
 pub fn print(text: &str) -> io::Result<()> {

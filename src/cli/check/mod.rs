@@ -24,6 +24,7 @@ use self::preview::Live;
 use self::report::Style;
 use super::Finding;
 use super::target::load_settings;
+use crate::cli::output::OutputFormat;
 use crate::contract::{LoadError, Problems};
 use crate::decode::Format;
 use crate::model::{Time, parse_duration};
@@ -64,12 +65,6 @@ pub struct Args {
     /// Read this much of the gate's live input, such as 1h, in place of files
     #[arg(long, value_name = "DURATION", requires = "config", value_parser = parse_duration)]
     since: Option<Duration>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum OutputFormat {
-    Text,
-    Json,
 }
 
 const DEFAULT_MAX_RECORD_SIZE: usize = 1 << 20;

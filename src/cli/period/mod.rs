@@ -13,6 +13,7 @@ use self::history::{Account, History};
 use super::decide::{Signature, decide, short_text};
 use super::target::{Target, TargetArgs};
 use super::{Finding, books};
+use crate::cli::output::OutputFormat;
 use crate::ledger::Audit;
 use crate::ledger::status::{Standing, Status};
 use crate::model::stage::Stream;
@@ -34,7 +35,7 @@ pub enum Command {
         #[arg(long, value_name = "N")]
         last: Option<usize>,
         #[arg(long, value_enum, default_value = "text")]
-        format: Format,
+        format: OutputFormat,
     },
     /// Shows a period's totals, offsets, decisions and revisions
     Show {
@@ -44,7 +45,7 @@ pub enum Command {
         #[arg(long)]
         customers: bool,
         #[arg(long, value_enum, default_value = "text")]
-        format: Format,
+        format: OutputFormat,
     },
     /// Blocks until a period is sealed
     Wait {
@@ -57,7 +58,7 @@ pub enum Command {
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         timeout: Option<Duration>,
         #[arg(long, value_enum, default_value = "text")]
-        format: Format,
+        format: OutputFormat,
     },
     /// Seals a withheld period as an exception
     Release {
@@ -79,12 +80,6 @@ pub struct Which {
     target: TargetArgs,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
 pub fn run(command: Command) -> anyhow::Result<Finding> {
     let mut out = BufWriter::new(std::io::stdout().lock());
     let mut finding = Finding::Fine;
@@ -94,16 +89,16 @@ pub fn run(command: Command) -> anyhow::Result<Finding> {
             let periods: Vec<_> = audit(&target.open()?)?.periods().filter(is_wanted).collect();
             let periods = &periods[last.map_or(0, |last| periods.len().saturating_sub(last))..];
             match format {
-                Format::Text => text::table(&mut out, periods)?,
-                Format::Json => periods.iter().try_for_each(|period| write_json(&mut out, period))?,
+                OutputFormat::Text => text::table(&mut out, periods)?,
+                OutputFormat::Json => periods.iter().try_for_each(|period| write_json(&mut out, period))?,
             }
         }
         Command::Show { period, customers, format } => show(&period, customers, format, &mut out)?,
         Command::Wait { period, customer, timeout, format } => {
             let (status, is_billable) = wait(&period, customer.as_deref(), timeout)?;
             match format {
-                Format::Text => writeln!(out, "{}", text::summary(&status))?,
-                Format::Json => write_json(&mut out, &status)?,
+                OutputFormat::Text => writeln!(out, "{}", text::summary(&status))?,
+                OutputFormat::Json => write_json(&mut out, &status)?,
             }
             finding = if is_billable { Finding::Fine } else { Finding::AtFault };
         }
@@ -135,7 +130,12 @@ fn find(audit: &Audit, time: Time) -> anyhow::Result<Status> {
     })
 }
 
-fn show(period: &Which, all_customers: bool, format: Format, out: &mut impl Write) -> anyhow::Result<()> {
+fn show(
+    period: &Which,
+    all_customers: bool,
+    format: OutputFormat,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
     #[derive(Serialize)]
     struct Evidence<'a> {
         period: &'a Status,
@@ -153,8 +153,8 @@ fn show(period: &Which, all_customers: bool, format: Format, out: &mut impl Writ
     };
     let customers: Vec<_> = accounts.into_values().filter(|account| all_customers || account.held).collect();
     match format {
-        Format::Text => Ok(text::evidence(out, &status, &revisions, &customers)?),
-        Format::Json => {
+        OutputFormat::Text => Ok(text::evidence(out, &status, &revisions, &customers)?),
+        OutputFormat::Json => {
             write_json(out, &Evidence { period: &status, revisions: &revisions, customers: &customers })
         }
     }

@@ -8,11 +8,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Format;
 use super::entry::{Entries, Entry};
 use super::selection::{Filter, Particulars, Selection};
 use crate::cli::Finding;
-use crate::cli::output::{counted, printable_json};
+use crate::cli::output::{OutputFormat, counted, printable_json};
 use crate::cli::target::TargetArgs;
 use crate::contract::printable;
 use crate::model::tally::Count;
@@ -24,7 +23,7 @@ pub struct Args {
     target: TargetArgs,
     /// `json` prints a line for each cause
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: OutputFormat,
     /// Also count what needs no resolution: resolved records, duplicates and failed replays
     #[arg(long)]
     include_resolved: bool,
@@ -85,8 +84,8 @@ pub fn run(args: Args) -> Result<Finding> {
     causes.sort_by_key(|cause| Reverse((cause.unresolved.records, cause.records)));
     let mut out = io::stdout().lock();
     match args.format {
-        Format::Text => table(&mut out, &causes)?,
-        Format::Json => {
+        OutputFormat::Text => table(&mut out, &causes)?,
+        OutputFormat::Json => {
             for cause in &causes {
                 writeln!(out, "{}", printable_json(&serde_json::to_string(cause)?))?;
             }

@@ -32,12 +32,6 @@ pub enum Command {
     Dismiss(dismiss::Args),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 pub fn run(command: Command) -> anyhow::Result<Finding> {
     match command {
         Command::List(args) => list::run(args),

@@ -6,9 +6,8 @@ use std::io::{self, BufWriter, Stdout, Write};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Format;
 use crate::cli::Finding;
-use crate::cli::output::printable_json;
+use crate::cli::output::{OutputFormat, printable_json};
 use crate::contract::printable;
 use crate::model::tally::Count;
 use crate::model::{Source, Violation};
@@ -69,7 +68,7 @@ impl Outcome {
 }
 
 pub struct Report {
-    format: Format,
+    format: OutputFormat,
     is_dry_run: bool,
     /// By kind and rule, each with an example.
     groups: BTreeMap<(Kind, Option<String>), (Count, Option<String>)>,
@@ -77,7 +76,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(format: Format, is_dry_run: bool) -> Report {
+    pub fn new(format: OutputFormat, is_dry_run: bool) -> Report {
         Report { format, is_dry_run, groups: BTreeMap::new(), out: BufWriter::new(io::stdout()) }
     }
 
@@ -89,7 +88,7 @@ impl Report {
             outcome: &'a Outcome,
         }
 
-        if self.format == Format::Json {
+        if self.format == OutputFormat::Json {
             writeln!(
                 self.out,
                 "{}",
@@ -110,8 +109,8 @@ impl Report {
             summary.extend(example.iter().map(|example| format!("  such as {}\n", printable(example))));
         }
         match self.format {
-            Format::Text => self.out.write_all(summary.as_bytes())?,
-            Format::Json => eprint!("{summary}"),
+            OutputFormat::Text => self.out.write_all(summary.as_bytes())?,
+            OutputFormat::Json => eprint!("{summary}"),
         }
         self.out.flush()?;
         let any_is_left = self.groups.keys().any(|(kind, _)| *kind >= Kind::Invalid);

@@ -17,9 +17,10 @@ use super::outcome::{Kind, Outcome, Report};
 use super::preparer::{Prepared, Preparer, Ready};
 use super::selection::{Filter, Selection};
 use super::sender::Sender;
-use super::{Format, SOURCES_PER_DECISION, corrections};
+use super::{SOURCES_PER_DECISION, corrections};
 use crate::cli::Finding;
 use crate::cli::decide::Signature;
+use crate::cli::output::OutputFormat;
 use crate::cli::target::{Target, TargetArgs};
 use crate::contract::Versions;
 use crate::model::Time;
@@ -51,7 +52,7 @@ pub struct Args {
     include_resolved: bool,
     /// `json` prints a line for each record, and the summary on standard error
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: OutputFormat,
     #[command(flatten)]
     filter: Filter,
 }
@@ -92,7 +93,7 @@ pub fn run(mut args: Args) -> Result<Finding> {
         report: Report::new(args.format, args.dry_run),
     };
     batch.refresh_proof(&mut preparer)?;
-    let lines_scroll = args.format == Format::Json && io::stdout().is_terminal();
+    let lines_scroll = args.format == OutputFormat::Json && io::stdout().is_terminal();
     entries.each(Some("replaying").filter(|_| !lines_scroll), |entry| match preparer.prepare(entry)? {
         Some(prepared) => batch.add(prepared, &mut preparer),
         None => Ok(()),

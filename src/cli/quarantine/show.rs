@@ -6,11 +6,10 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::Format;
 use super::entry::{Entries, Entry, Owned};
 use super::selection::{Filter, Selection};
 use crate::cli::Finding;
-use crate::cli::output::printable_json;
+use crate::cli::output::{OutputFormat, printable_json};
 use crate::cli::target::TargetArgs;
 use crate::contract::printable;
 use crate::model::handover::Stub;
@@ -24,7 +23,7 @@ pub struct Args {
     target: TargetArgs,
     /// `json` prints a line for each record
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: OutputFormat,
     /// The most records to print [default: 20 as text, all as JSON]
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
@@ -54,7 +53,7 @@ struct Shown<'a> {
 pub fn run(args: Args) -> Result<Finding> {
     let target = args.target.open()?;
     let mut selection = Selection::new(&target, args.filter, args.include_resolved)?;
-    let limit = args.limit.unwrap_or(if args.format == Format::Text { SCREENFUL } else { u64::MAX });
+    let limit = args.limit.unwrap_or(if args.format == OutputFormat::Text { SCREENFUL } else { u64::MAX });
     let (mut out, mut matched) = (BufWriter::new(io::stdout().lock()), 0);
     Entries::new(&target)?.until(None, |entry| {
         let Some(particulars) = selection.choose(entry)? else { return Ok(ControlFlow::Continue(())) };
@@ -77,8 +76,10 @@ pub fn run(args: Args) -> Result<Finding> {
             record: entry.stub.is_none().then(render).transpose()?,
         };
         match args.format {
-            Format::Json => writeln!(out, "{}", printable_json(&serde_json::to_string(&shown)?))?,
-            Format::Text => shown.lines().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?,
+            OutputFormat::Json => writeln!(out, "{}", printable_json(&serde_json::to_string(&shown)?))?,
+            OutputFormat::Text => {
+                shown.lines().iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?
+            }
         }
         Ok(ControlFlow::Continue(()))
     })?;
