@@ -237,7 +237,8 @@ def test_the_compose_stacks_commands_give_every_panel_data_and_every_alert_its_s
     config = Path(local(services["gate"]["command"][-1]))
     pipeline.gate["input"] = [f"{pipeline.name}.missing"]
     config.write_text(yaml.safe_dump(adopt(pipeline, yaml.safe_load(config.read_text()))))
-    path = {"PATH": f"{binary().parent}:{os.environ['PATH']}"}
+    (folder / "weirgate").symlink_to(binary())
+    path = {"PATH": f"{folder}:{os.environ['PATH']}"}
     output_of(*services["export"]["entrypoint"], *map(local, services["export"]["command"]), env=path)
     dashboard = json.loads(
         Path(local(services["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])).read_text()
