@@ -48,10 +48,10 @@ def test_an_outage_longer_than_the_poll_interval_costs_no_rebalance(pipeline, pr
         pipeline.send(pipeline.serializers.avro(event()) for _ in range(10))
         replica = pipeline.start()
         replica.await_hold("registry")
-        member = pipeline.kafka.group(pipeline.own("screen")).members[0].member_id
+        member = pipeline.kafka.group(pipeline.own("screen")).members[0].id
         time.sleep(10)
         assert (pipeline.published(), replica.status("/healthz")) == (0, 200)
-        assert [found.member_id for found in pipeline.kafka.group(pipeline.own("screen")).members] == [member]
+        assert [found.id for found in pipeline.kafka.group(pipeline.own("screen")).members] == [member]
         assert 2 <= proxy.failed < 30
 
     assert pipeline.settle().outcomes() == {"clean": 10}

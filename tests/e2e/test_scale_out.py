@@ -32,9 +32,7 @@ def test_work_spreads_and_a_rebalance_restores_only_the_shards_that_moved(new_pi
 
     # It leaves the ledger's group too, in which it owns nothing, rather than being waited for.
     assert second.terminate() == 0
-    assert [len(pipeline.kafka.group(pipeline.own(stage)).members) for stage in ("screen", "admit", "ledger")] == [
-        1
-    ] * 3
+    assert [len(pipeline.kafka.members(pipeline.own(stage))) for stage in ("screen", "admit", "ledger")] == [1, 1, 1]
     assert set(pipeline.judge(*events)) == {"duplicate"}
     assert first.metric("restores_total", stage="admit") == 6
 

@@ -54,7 +54,7 @@ def test_sigterm_under_load_leaves_no_transaction_open(pipeline):
 
     for topic in (pipeline.clean, pipeline.own("handover"), pipeline.own("tallies")):
         assert not pipeline.kafka.has_open_transaction(topic)
-    assert [pipeline.kafka.members(pipeline.own(stage)) for stage in ("screen", "admit")] == [{}, {}]
+    assert [pipeline.kafka.members(pipeline.own(stage)) for stage in ("screen", "admit")] == [[], []]
     replica.restart()
     assert set(pipeline.settle().outcomes()) == {"clean"}
 

@@ -168,7 +168,7 @@ class SurroundingFaults:
 
     def group_coordinator_loss(self) -> None:
         group = self._pipeline.own(self._random.choice(_STAGES))
-        self._lose(lambda: int(self._kafka.group(group).coordinator.id))
+        self._lose(lambda: int(self._kafka.group(group).broker.id))
 
     def transaction_coordinator_loss(self) -> None:
         before = patiently(lambda: self._kafka.end_offsets(_TRANSACTION_LOG), "the transaction log")

@@ -3,14 +3,13 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -24,6 +23,8 @@ from .processes import wait_for
 
 Header = tuple[str, bytes | None]
 _TIMEOUT = 60
+#: A listing waits this long for a dead broker.
+_GROUP_TIMEOUT = 10
 
 
 class Record(NamedTuple):
@@ -143,27 +144,40 @@ class Kafka:
     def count(self, topic: str, isolation: str = "read_committed") -> int:
         return sum(1 for _ in self.read(topic, isolation))
 
-    def group(self, name: str) -> Any:
-        (description,) = finish(self.admin.describe_consumer_groups([name], request_timeout=_TIMEOUT))
-        return description
+    # Groups are reached through a consumer and the older listing call. librdkafka's newer admin calls for them
+    # crash or hang when the coordinator is loading or has moved.
 
-    def members(self, group: str) -> dict[str, int]:
-        """How many partitions each member has, by client id."""
-        return {member.client_id: len(member.assignment.topic_partitions) for member in self.group(group).members}
+    def group(self, name: str) -> Any:
+        """Its `broker` is its coordinator. Raises if no broker answers for it."""
+        for group in self.admin.list_groups(name, timeout=_GROUP_TIMEOUT):
+            if not group.error:
+                return group
+        raise KafkaException(KafkaError(KafkaError.COORDINATOR_NOT_AVAILABLE))
+
+    def members(self, group: str) -> list[str]:
+        """Their client ids."""
+        return [member.client_id for member in self.group(group).members]
 
     def group_offsets(self, group: str, topic: str) -> list[int]:
         """Negative for a partition without one."""
         partitions = [TopicPartition(topic, partition) for partition in range(self.partitions(topic))]
-        (answer,) = finish(self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group, partitions)]))
-        return [found.offset for found in sorted(answer.topic_partitions, key=lambda found: found.partition)]
+        # Otherwise the answer would wait for open transactions.
+        with closing(self._outsider(group, isolation_level="read_uncommitted")) as consumer:
+            return [found.offset for found in consumer.committed(partitions, _GROUP_TIMEOUT)]
 
     def set_group_offsets(self, group: str, topic: str, offsets: Iterable[int]) -> None:
         """Kafka allows this only while the group has no members."""
         partitions = [TopicPartition(topic, partition, offset) for partition, offset in enumerate(offsets)]
-        (answer,) = finish(self.admin.alter_consumer_group_offsets([ConsumerGroupTopicPartitions(group, partitions)]))
-        for partition in answer.topic_partitions:
-            if partition.error:
-                raise KafkaException(partition.error)
+        with closing(self._outsider(group)) as consumer:
+            # This waits for a coordinator to be ready, which a commit does only briefly.
+            consumer.committed(partitions, _TIMEOUT)
+            for partition in consumer.commit(offsets=partitions, asynchronous=False):
+                if partition.error:
+                    raise KafkaException(partition.error)
+
+    def _outsider(self, group: str, **settings: Any) -> Consumer:
+        """A consumer that does not join `group`."""
+        return Consumer(self.settings(group_id=group, enable_auto_commit=False, **settings))
 
     @contextmanager
     def refusing_writes(self, topic: str) -> Iterator[None]:
