@@ -1,6 +1,7 @@
 """`weirgate doctor`, and the commands that it prints."""
 
 import argparse
+import json
 import socket
 import subprocess
 from contextlib import closing
@@ -8,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from support.certificates import Authority
-from support.events import good, now
+from support.events import event, good, now, plain
 from support.kafka import finish
 from support.processes import HOST, wait_for
 from support.registry_proxy import UNAUTHORIZED, RegistryProxy
@@ -163,6 +164,12 @@ def test_the_printed_topics_and_acls_are_enough_to_run(stranger, secured):
     signature = ("--reason", "a drill", "--actor", "operator")
     stranger.command("override", "advance-horizon", "--to", now(hours=-1).isoformat(), *signature)
     assert "a drill" in stranger.command("decisions").stdout
+    wait_for(lambda: "malformed" in stranger.command("quarantine", "list").stdout, "the books to have the bad record")
+    fix = stranger.folder / "fix.jsonl"
+    (torn,) = stranger.command("quarantine", "show", "--format", "json").stdout.splitlines()
+    fix.write_bytes(plain({"source": json.loads(torn)["source"], "value": event(occurred_at=now(days=-2))}))
+    stranger.command("quarantine", "replay", "--corrections", str(fix), *signature)
+    wait_for(lambda: stranger.kafka.count(stranger.clean) == 3, "the correction to pass")
     assert "authoriz" not in replica.log().lower()
 
 
