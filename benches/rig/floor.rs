@@ -36,7 +36,7 @@ const READING: [(&str, &str); 8] = [
 
 const WRITING: [(&str, &str); 7] = [
     ("partitioner", "murmur2_random"),
-    ("linger.ms", "10"),
+    ("linger.ms", "1000"),
     ("batch.size", "262144"),
     ("retry.backoff.ms", "5"),
     ("retry.backoff.max.ms", "250"),

@@ -30,7 +30,7 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(node: Node, tape: &'a Tape) -> Value<'a> {
         match node {
             Node::Absent => Value::Absent,
@@ -66,7 +66,7 @@ impl<'a> Fields<'a> {
         Fields { nodes: tape.nodes_at(slots), tape }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(self, slot: usize) -> Value<'a> {
         Value::of(self.slots().get(slot).copied().unwrap_or(Node::Absent), self.tape)
     }

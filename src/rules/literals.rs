@@ -32,7 +32,7 @@ impl Literals {
         set
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, value: Value<'_>) -> bool {
         match value {
             Value::Text(text) => self.texts.contains(text.as_bytes()),

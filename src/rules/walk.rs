@@ -29,7 +29,7 @@ pub struct Walk<'w> {
 }
 
 impl Walk<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn visit(&mut self, node: &Node, written: Value<'_>) {
         let value = match node.read(written) {
             Ok(Value::Null) => return self.missing(node, written),
@@ -55,11 +55,19 @@ impl Walk<'_> {
         }
     }
 
+    /// Keeps `visit` from being inlined anywhere but in the loop over a record's own fields.
+    #[inline(never)]
+    fn visit_inner(&mut self, node: &Node, written: Value<'_>) {
+        self.visit(node, written);
+    }
+
     #[inline(never)]
     fn descend(&mut self, node: &Node, value: Value<'_>) {
         match (&node.shape, value) {
             (Shape::Object(members), Value::Object(fields)) => {
-                node.member_order.iter().for_each(|slot| self.visit(&members[*slot], fields.get(*slot)));
+                node.member_order
+                    .iter()
+                    .for_each(|slot| self.visit_inner(&members[*slot], fields.get(*slot)));
             }
             (Shape::Array(item), Value::Array(items)) => self.visit_items(node, item, items),
             (Shape::Map { key, value }, Value::Map(entries)) => self.visit_entries(key, value, entries),
@@ -73,7 +81,7 @@ impl Walk<'_> {
         for (position, value) in items.iter().enumerate() {
             let start = self.canonical.len();
             self.findings.positions.push(position);
-            self.visit(item, value);
+            self.visit_inner(item, value);
             self.findings.positions.pop();
             repeats |= unique.is_some() && !seen.insert(xxh3_128(&self.canonical[start..]));
         }
@@ -85,8 +93,8 @@ impl Walk<'_> {
 
     fn visit_entries(&mut self, key: &Node, value: &Node, entries: Entries<'_>) {
         for (name, entry) in entries.iter() {
-            with_key(key, name, |name| self.visit(key, name));
-            self.visit(value, entry);
+            with_key(key, name, |name| self.visit_inner(key, name));
+            self.visit_inner(value, entry);
         }
     }
 

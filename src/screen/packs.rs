@@ -5,8 +5,8 @@ use crate::model::notices::ShardBy;
 use crate::model::stage::{Lane, Outbox, Stream};
 use crate::model::{EventId, Record, stored};
 
-/// A pack is sent once it has this much.
-const PACK_BYTES: usize = 96 * 1024;
+/// A pack is sent once it has this much. Those of all shards should fit a core's cache together.
+const PACK_BYTES: usize = 24 * 1024;
 
 /// Stands for an [`Origin`], and is quicker to compare.
 pub type OriginKey = (Lane, usize);

@@ -37,7 +37,8 @@ pub const BATCH_BYTES: usize = 256 * 1024;
 const TUNING: [(&str, &str); 6] = [
     // A dead owner's transaction blocks readers for this long.
     ("transaction.timeout.ms", "10000"),
-    ("linger.ms", "10"),
+    // Every commit flushes. librdkafka spins while records past their linger wait for an earlier request.
+    ("linger.ms", "1000"),
     // The coordinator often asks for a retry at the start of a transaction, while it ends the last.
     ("retry.backoff.ms", "5"),
     ("retry.backoff.max.ms", "250"),
