@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from support import downloads
-from support.processes import HOST, await_log, spawn
+from support.processes import HOST, await_log, spawn, wait_for
 from support.replica import Replica
 
 from .lab import ROOT, SCHEMA, Job, Lab
@@ -94,8 +94,16 @@ class Gate(Contender):
             return None
         self._profiles.mkdir(parents=True, exist_ok=True)
         perf = downloads.require("perf", "perf (Debian: linux-perf)")
-        options = [f"--output={self._profiles / job.name}.data", f"--pid={self.replica.process.pid}"]
-        return spawn([perf, "record", *options], self._profiles / "perf.log")
+        output = self._profiles / f"{job.name}.data"
+        output.unlink(missing_ok=True)
+        # A timer works in every virtual machine, and costs less there than the CPU's counters.
+        options = ["--event=cpu-clock", f"--output={output}", f"--pid={self.replica.process.pid}"]
+        # perf misses the threads that start while it attaches.
+        self.replica.freeze()
+        profiler = spawn([perf, "record", *options], self._profiles / "perf.log")
+        wait_for(lambda: output.exists() and output.stat().st_size, "perf to attach")
+        self.replica.thaw()
+        return profiler
 
     def _settings(self, job: Job) -> dict[str, Any]:
         gate = {
