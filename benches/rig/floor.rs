@@ -20,6 +20,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use serde_json::Value;
 
 const BATCH: usize = 512;
+const BACKLOG: i32 = 10_000;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(300);
 const TIMEOUT_MS: i32 = 60_000;
 
@@ -100,6 +101,10 @@ impl Floor {
                 }
                 native::rd_kafka_poll(writer, 0);
                 if opened.take_if(|opened| opened.elapsed() >= COMMIT_INTERVAL).is_some() {
+                    // As in the gate: librdkafka would spin while it flushes a backlog.
+                    while native::rd_kafka_outq_len(writer) > BACKLOG && native::rd_kafka_poll(writer, 40) > 0
+                    {
+                    }
                     let offsets = self.offsets(&positions)?;
                     check(native::rd_kafka_send_offsets_to_transaction(
                         writer,

@@ -16,6 +16,8 @@ use crate::model::stage::{Stream, Written};
 #[derive(Default)]
 pub struct Deliveries {
     pub written: Written,
+    /// Of the values that have an answer.
+    pub bytes: usize,
     /// The run of acknowledgements that is coming in, to spare a map lookup for each record.
     run: Option<((Stream, i32), std::ops::Range<i64>)>,
     pub refused: Option<(Stream, RDKafkaErrorCode)>,
@@ -80,6 +82,7 @@ unsafe extern "C" fn on_delivery(
     let (message, callbacks) = unsafe { (&*message, &*opaque.cast::<Callbacks>()) };
     let stream = Stream::ALL[message._private.addr()];
     let mut deliveries = callbacks.deliveries.lock();
+    deliveries.bytes += message.len;
     match message.err {
         RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => {
             deliveries.acknowledge((stream, message.partition), message.offset)

@@ -33,6 +33,10 @@ pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const ANY_PARTITION: i32 = -1;
 /// Well below the smallest batch limit that is common for a topic.
 pub const BATCH_BYTES: usize = 256 * 1024;
+/// With more than this unacknowledged, some batch is probably full and on its way.
+const BACKLOG_BYTES: usize = 6 * BATCH_BYTES;
+/// With no report for this long, what is queued is taken to be waiting for its linger.
+const REPORT_PATIENCE: Duration = Duration::from_millis(40);
 
 const TUNING: [(&str, &str); 6] = [
     // A dead owner's transaction blocks readers for this long.
@@ -68,6 +72,8 @@ pub struct Writer {
     /// Made on first use, so that a writer needs no permission for topics that it leaves alone.
     topics: [Option<NonNull<native::rd_kafka_topic_t>>; Stream::ALL.len()],
     open: bool,
+    /// Of the values in the open transaction.
+    sent_bytes: usize,
     failure: Option<Failure>,
     client: Client<Callbacks>,
     /// Outlives the client, whose last callbacks run while it is dropped.
@@ -95,7 +101,15 @@ impl Writer {
         let client = Client::new(&config, native_config, RDKafkaType::RD_KAFKA_PRODUCER, callbacks)
             .context("the producer cannot be set up")?;
         let (names, callbacks) = (Stream::ALL.map(|stream| gate.topic(stream)), Arc::clone(client.context()));
-        Ok(Writer { names, topics: Default::default(), open: false, failure: None, client, callbacks })
+        Ok(Writer {
+            names,
+            topics: Default::default(),
+            open: false,
+            sent_bytes: 0,
+            failure: None,
+            client,
+            callbacks,
+        })
     }
 
     /// Runs one transaction outside any group. `write` is called once earlier writers of `name` are
@@ -136,11 +150,11 @@ impl Writer {
         })
     }
 
-    /// Takes in delivery reports and log lines.
-    pub fn serve(&mut self, patience: Duration) {
+    /// Takes in delivery reports and log lines. Returns whether there were any.
+    pub fn serve(&mut self, patience: Duration) -> bool {
         self.callbacks.context.authenticate(&self.client);
         // SAFETY: the client is alive.
-        unsafe { native::rd_kafka_poll(self.client.native_ptr(), millis(patience)) };
+        unsafe { native::rd_kafka_poll(self.client.native_ptr(), millis(patience)) > 0 }
     }
 
     /// Whether the open transaction can only be aborted.
@@ -152,6 +166,8 @@ impl Writer {
     pub fn flush(&mut self) -> Result<Written, Failure> {
         self.begin();
         let deadline = Instant::now() + 2 * CALL_TIMEOUT;
+        // A flush ends every linger, so librdkafka would spin for as long as a backlog takes.
+        while self.has_backlog() && Instant::now() < deadline && self.serve(REPORT_PATIENCE) {}
         // SAFETY: the client is alive.
         while failed(unsafe { native::rd_kafka_flush(self.client.native_ptr(), 100) }) && !self.has_failed() {
             if Instant::now() > deadline {
@@ -185,6 +201,18 @@ impl Writer {
             }
             (None, Some(failure)) => Err(failure.clone()),
             (None, None) => Ok(deliveries.written.clone()),
+        }
+    }
+
+    fn has_backlog(&self) -> bool {
+        !self.has_failed() && self.sent_bytes > self.callbacks.deliveries.lock().bytes + BACKLOG_BYTES
+    }
+
+    /// Spread over many partitions, a full queue may hold no full batch, and then needs a push.
+    fn make_room(&mut self) {
+        if !self.serve(REPORT_PATIENCE) {
+            // SAFETY: the client is alive.
+            unsafe { native::rd_kafka_flush(self.client.native_ptr(), 10) };
         }
     }
 
@@ -235,7 +263,7 @@ impl Writer {
     }
 
     fn reset(&mut self) {
-        (self.open, self.failure) = (false, None);
+        (self.open, self.sent_bytes, self.failure) = (false, 0, None);
         *self.callbacks.deliveries.lock() = Deliveries::default();
     }
 
@@ -329,8 +357,10 @@ impl Outbox for Writer {
         // A full queue drains, or else its records time out and fail the transaction.
         while self.failure.is_none() {
             match self.produce(stream, partition.unwrap_or(ANY_PARTITION), record) {
-                RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => return,
-                RDKafkaRespErr::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.serve(Duration::from_millis(10)),
+                RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => {
+                    return self.sent_bytes += record.value.map_or(0, <[u8]>::len);
+                }
+                RDKafkaRespErr::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.make_room(),
                 error => {
                     self.callbacks.deliveries.lock().refuse(stream, error.into());
                     self.failure = Some(Failure::new("a record could not be sent"));
