@@ -14,6 +14,8 @@ _POLL_SECONDS = 0.2
 #: Long enough for the ledger to book the last records. Every contender is charged for this time.
 _SETTLE_SECONDS = 1
 _STALL_SECONDS = 90
+#: A gate sends fewer marks once its input has been silent for about this long.
+_UNTIL_IDLE_SECONDS = 10
 
 
 def say(text: str) -> None:
@@ -110,6 +112,7 @@ def idle(gate: Gate, seconds: int) -> tuple[float, float]:
     with gate.lab.input(Workload(), records=1000) as source, gate.lab.job(source) as job:
         with gate.running(job) as running:
             await_outputs(gate.lab, job, running, source.records)
+            time.sleep(_UNTIL_IDLE_SECONDS)
             running.meter.restart()
             time.sleep(seconds)
             resident, share = running.meter.peak_bytes(), running.meter.cpu_seconds() / seconds

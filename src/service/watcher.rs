@@ -11,11 +11,18 @@ use crate::model::{HoldReason, Time};
 use crate::screen::Observation;
 
 const INTERVAL: Duration = Duration::from_secs(2);
+/// Each note costs every stage a transaction, which is most of what an idle gate does.
+const IDLE_INTERVAL: Duration = Duration::from_secs(6);
+const NOTES_UNTIL_IDLE: u32 = 3;
 
 pub fn watch(gate: &Gate, cluster: &Cluster, threads: &Threads) {
+    let mut unchanged = 0;
     loop {
-        gate.holds.settle("watcher", HoldReason::Broker, observe(gate, cluster));
-        if !threads.pause(INTERVAL) {
+        let before = gate.observation.get();
+        let is_noted = gate.holds.settle("watcher", HoldReason::Broker, observe(gate, cluster)).is_some();
+        let is_same = is_noted && before.ends == gate.observation.get().ends;
+        unchanged = if is_same { NOTES_UNTIL_IDLE.min(unchanged + 1) } else { 0 };
+        if !threads.pause(if unchanged == NOTES_UNTIL_IDLE { IDLE_INTERVAL } else { INTERVAL }) {
             return;
         }
     }
