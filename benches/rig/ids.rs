@@ -12,8 +12,8 @@ use weirgate::internals::bench::Shards;
 /// The gate's default.
 const SHARDS: i32 = 6;
 /// About what a gate with a backlog puts in one hand-over record, and in one transaction.
-const IDS_PER_PACK: usize = 500;
-const PACKS_PER_TRANSACTION: usize = 240;
+const IDS_PER_PACK: usize = 125;
+const PACKS_PER_TRANSACTION: usize = 960;
 
 fn status_bytes(field: &str) -> anyhow::Result<u64> {
     let status = fs::read_to_string("/proc/self/status")?;
@@ -72,6 +72,7 @@ impl Restore {
             log.read_exact(&mut value)?;
             shards.restore(shard, &value);
         }
+        shards.end_restore();
         Ok(json!({"ids": shards.ids(), "peak_bytes": status_bytes("VmHWM:")? - before}))
     }
 }

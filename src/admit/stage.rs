@@ -156,7 +156,12 @@ impl Stage for Admit {
         self.room_within(self.budget.saturating_add(self.budget / 8 + (1 << 20)))
     }
 
+    fn settle(&mut self, lane: Lane) -> bool {
+        shard_of(&mut self.shards, lane).shard.dedupe.table_mut().settle()
+    }
+
     fn restored(&mut self, lane: Lane) -> Option<i64> {
+        while self.settle(lane) {}
         let owned = shard_of(&mut self.shards, lane);
         owned.is_restored = true;
         // Even 0 is given, so that a trimmed hand-over without its state shows as a gap.

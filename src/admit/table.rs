@@ -88,6 +88,8 @@ struct Segment {
     len: usize,
     /// No entry expires before this.
     earliest: Expiry,
+    /// Restored entries that have no slot yet, oldest first.
+    loaded: Vec<[u8; Entry::BYTES]>,
 }
 
 /// The high bit of each zero byte, and possibly of bytes above the lowest such.
@@ -107,11 +109,12 @@ impl Segment {
             slots: vec![[0; Entry::BYTES]; groups * GROUP],
             len: 0,
             earliest: Expiry(u32::MAX),
+            loaded: Vec::new(),
         }
     }
 
     fn bytes(&self) -> usize {
-        self.slots.len() * (Entry::BYTES + 1)
+        self.slots.len() * (Entry::BYTES + 1) + self.loaded.len() * Entry::BYTES
     }
 
     fn is_full(&self) -> bool {
@@ -161,6 +164,15 @@ impl Segment {
         self.earliest = self.earliest.min(entry.expiry);
     }
 
+    /// `found` is what [`Segment::find`] has said.
+    fn put(&mut self, found: Result<usize, usize>, place: &Place, entry: Entry) {
+        let slot = found.unwrap_or_else(|empty| {
+            self.occupy(empty, place);
+            empty
+        });
+        self.write(slot, entry);
+    }
+
     /// An empty slot is all zeros, so it has expired too.
     fn live(&self, oldest_live: Expiry) -> impl Iterator<Item = Entry> {
         self.slots.iter().map(Entry::from_bytes).filter(move |entry| entry.expiry >= oldest_live)
@@ -168,9 +180,12 @@ impl Segment {
 
     fn rebuilt(&self, index: usize, oldest_live: Expiry) -> Segment {
         let live = if self.earliest >= oldest_live { self.len } else { self.live(oldest_live).count() };
-        // Each segment starts at its own load, so that they do not all fill up together.
-        let load_per_mille = if live < SMALL { 450 } else { 765 + index };
-        let mut fresh = Segment::with_slots(live * 1000 / load_per_mille + 2);
+        let count = live + self.loaded.len();
+        // Each segment starts at its own load, so that they do not all fill up together. A restored one
+        // starts fuller, as it must fit the memory in which the running ones were at all stages of growth.
+        let least_load = if self.loaded.is_empty() { 765 } else { 825 };
+        let load_per_mille = if count < SMALL { 450 } else { least_load + index };
+        let mut fresh = Segment::with_slots(count * 1000 / load_per_mille + 2);
         for entry in self.live(oldest_live) {
             let place = Place::of(entry.id);
             let mut group = fresh.home(&place);
@@ -181,6 +196,10 @@ impl Segment {
             fresh.occupy(slot, &place);
             fresh.write(slot, entry);
         }
+        for entry in self.loaded.iter().map(Entry::from_bytes) {
+            let place = Place::of(entry.id);
+            fresh.put(fresh.find(entry.id, &place), &place, entry);
+        }
         fresh
     }
 }
@@ -189,7 +208,7 @@ pub struct Table {
     segments: Vec<Segment>,
     oldest_live: Expiry,
     bytes: usize,
-    next_to_sweep: usize,
+    next_turn: usize,
 }
 
 impl Default for Table {
@@ -198,7 +217,7 @@ impl Default for Table {
             segments: (0..SEGMENTS).map(|_| Segment::default()).collect(),
             oldest_live: Expiry::of(Time::MIN),
             bytes: 0,
-            next_to_sweep: 0,
+            next_turn: 0,
         }
     }
 }
@@ -206,7 +225,7 @@ impl Default for Table {
 impl Table {
     /// Counts expired entries until their segment is rebuilt.
     pub fn len(&self) -> usize {
-        self.segments.iter().map(|segment| segment.len).sum()
+        self.segments.iter().map(|segment| segment.len + segment.loaded.len()).sum()
     }
 
     pub fn bytes(&self) -> usize {
@@ -221,6 +240,7 @@ impl Table {
     /// Shows `change` the live entry for `id`, if any, and stores what it returns.
     pub fn update(&mut self, id: EventId, change: impl FnOnce(Option<Entry>) -> Option<Entry>) {
         let place = Place::of(id);
+        assert!(self.segments[place.segment].loaded.is_empty(), "a restore ends before the first update");
         if self.segments[place.segment].is_full() {
             self.rebuild(place.segment);
         }
@@ -228,11 +248,7 @@ impl Table {
         let found = segment.find(id, &place);
         let known = found.ok().map(|slot| Entry::from_bytes(&segment.slots[slot]));
         let Some(entry) = change(known.filter(|entry| entry.expiry >= self.oldest_live)) else { return };
-        let slot = found.unwrap_or_else(|empty| {
-            segment.occupy(empty, &place);
-            empty
-        });
-        segment.write(slot, entry);
+        segment.put(found, &place, entry);
     }
 
     /// Brings the places of `ids` into the cache. These reads overlap, as those of updates cannot.
@@ -251,26 +267,36 @@ impl Table {
         self.update(entry.id, |_| Some(entry));
     }
 
-    /// Takes stored entries, in the order in which they were written.
+    /// Takes stored entries, in the order in which they were written. [`Table::settle`] must follow.
+    ///
+    /// They wait in their segments and join in bulk, which spares each a cache miss and most moves.
     pub fn load(&mut self, entries: &[[u8; Entry::BYTES]]) {
-        let oldest_live = self.oldest_live;
-        for batch in entries.chunks(256) {
-            let live = batch.iter().map(Entry::from_bytes).filter(|entry| entry.expiry >= oldest_live);
-            self.warm_up(live.clone().map(|entry| entry.id));
-            live.for_each(|entry| self.set(entry));
+        for bytes in entries {
+            let entry = Entry::from_bytes(bytes);
+            if entry.expiry >= self.oldest_live {
+                self.segments[Place::of(entry.id).segment].loaded.push(*bytes);
+                self.bytes += Entry::BYTES;
+            }
         }
+        self.rebuild_next(|segment| segment.loaded.len() > SMALL.max(segment.len / 4));
+    }
+
+    /// Puts one segment's loaded entries in their places. Returns false once none was left.
+    pub fn settle(&mut self) -> bool {
+        self.rebuild_next(|segment| !segment.loaded.is_empty())
     }
 
     /// Rebuilds the next segment that has an entry more than `slack` seconds out of date, if there is one.
     pub fn sweep(&mut self, slack: u32) -> bool {
         let stale = Expiry(self.oldest_live.0.saturating_sub(slack));
-        let mut turns = (0..SEGMENTS).map(|step| (self.next_to_sweep + step) % SEGMENTS);
-        let Some(index) = turns.find(|&i| self.segments[i].len > 0 && self.segments[i].earliest < stale)
-        else {
-            return false;
-        };
+        self.rebuild_next(|segment| segment.len > 0 && segment.earliest < stale)
+    }
+
+    fn rebuild_next(&mut self, is_due: impl Fn(&Segment) -> bool) -> bool {
+        let mut turns = (0..SEGMENTS).map(|step| (self.next_turn + step) % SEGMENTS);
+        let Some(index) = turns.find(|&index| is_due(&self.segments[index])) else { return false };
         self.rebuild(index);
-        self.next_to_sweep = index + 1;
+        self.next_turn = index + 1;
         true
     }
 
@@ -308,6 +334,35 @@ mod tests {
             if step % 1000 == 0 {
                 table.sweep(0);
             }
+        }
+    }
+
+    #[test]
+    fn a_loaded_log_gives_each_id_its_last_live_entry() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let (mut table, mut model) = (Table::default(), HashMap::new());
+        for now in 1..=300 {
+            table.forget_before(Time((i64::from(now) - 200) * 1000));
+            let entry = |_| Entry {
+                id: id(random.u32(..200_000)),
+                fingerprint: Fingerprint(random.u32(..)),
+                expiry: Expiry(now),
+            };
+            let entries: Vec<_> = (0..700).map(entry).collect();
+            model.extend(entries.iter().map(|entry| (entry.id, *entry)));
+            table.load(&Vec::from_iter(entries.iter().map(|entry| entry.to_bytes())));
+            if now % 20 == 0 {
+                table.sweep(0);
+            }
+        }
+        while table.settle() {}
+        assert_eq!(table.bytes(), table.segments.iter().map(Segment::bytes).sum::<usize>());
+        for id in (0..200_000).map(id) {
+            let expected = model.get(&id).copied().filter(|entry| entry.expiry >= Expiry(100));
+            table.update(id, |known| {
+                assert_eq!(known, expected);
+                None
+            });
         }
     }
 

@@ -184,6 +184,12 @@ impl Shards {
         self.offset += 1;
     }
 
+    pub fn end_restore(&mut self) {
+        for partition in 0..self.count {
+            self.admit.restored(Lane { partition, ..LANE });
+        }
+    }
+
     pub fn ids(&self) -> usize {
         self.admit.memory().ids
     }
@@ -210,6 +216,7 @@ pub fn restore(ids: usize) -> impl FnMut() {
     move || {
         let mut successor = Shards::new(1);
         log.iter().for_each(|(shard, value)| successor.restore(*shard, value));
+        successor.end_restore();
         assert_eq!(successor.ids(), ids);
     }
 }

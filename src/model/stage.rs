@@ -102,6 +102,11 @@ pub trait Stage {
         Ok(())
     }
 
+    /// Does a short part of what [`Stage::restored`] would do at once. Returns whether more may be left.
+    fn settle(&mut self, _: Lane) -> bool {
+        false
+    }
+
     /// Ends the restore. Returns the offset to read from, or `None` if the lane has no stored state.
     fn restored(&mut self, lane: Lane) -> Option<i64>;
 

@@ -28,6 +28,8 @@ struct Pass {
 #[derive(Default)]
 pub struct Restorer {
     passes: BTreeMap<(Stream, i32), Pass>,
+    /// Their state is read, and the stage is putting it in order.
+    settling: Vec<Lane>,
     /// Fetched and not yet taken, the next one last.
     events: Vec<(Part, Event)>,
     /// Exists only while there are passes.
@@ -38,11 +40,11 @@ pub struct Restorer {
 
 impl Restorer {
     pub fn lanes(&self) -> impl Iterator<Item = Lane> {
-        self.passes.values().flat_map(|pass| pass.lanes.iter().copied())
+        self.passes.values().flat_map(|pass| pass.lanes.iter()).chain(&self.settling).copied()
     }
 
     pub fn is_idle(&self) -> bool {
-        self.passes.is_empty()
+        self.passes.is_empty() && self.settling.is_empty()
     }
 
     pub fn hold(&self) -> Option<Hold> {
@@ -59,6 +61,7 @@ impl Restorer {
     }
 
     pub fn remove(&mut self, lane: Lane) {
+        self.settling.retain(|other| *other != lane);
         self.passes.values_mut().for_each(|pass| pass.lanes.retain(|other| *other != lane));
         let emptied: Vec<_> = self.passes.extract_if(.., |_, pass| pass.lanes.is_empty()).collect();
         emptied.into_iter().for_each(|((_, partition), _)| self.stop(partition));
@@ -91,14 +94,20 @@ impl Restorer {
         gate: &GateSettings,
         done: &mut Vec<Lane>,
     ) -> bool {
+        let has_more = self.fetch(stage, cluster, gate);
+        done.extend(self.settling.extract_if(.., |lane| !stage.settle(*lane)));
+        has_more || !self.settling.is_empty()
+    }
+
+    fn fetch(&mut self, stage: &mut impl Stage, cluster: &Cluster, gate: &GateSettings) -> bool {
         let Some(&(stream, _)) = self.passes.keys().next() else { return false };
         if self.setback.as_ref().is_some_and(|(_, until)| Instant::now() < *until) {
             return false;
         }
         let topic = gate.topic(stream);
-        let started = self.start(stream, &topic, cluster, done);
+        let started = self.start(stream, &topic, cluster);
         let started = started.map_err(|error| Hold::new(HoldReason::Broker, format!("{topic}: {error:#}")));
-        match started.and_then(|()| self.read(stream, &topic, stage, done)) {
+        match started.and_then(|()| self.read(stream, &topic, stage)) {
             Ok(more) => {
                 self.setback = self.setback.take().filter(|_| !more);
                 more
@@ -110,18 +119,12 @@ impl Restorer {
         }
     }
 
-    fn start(
-        &mut self,
-        stream: Stream,
-        topic: &str,
-        cluster: &Cluster,
-        done: &mut Vec<Lane>,
-    ) -> anyhow::Result<()> {
+    fn start(&mut self, stream: Stream, topic: &str, cluster: &Cluster) -> anyhow::Result<()> {
         let unstarted = self.passes.iter().filter(|(_, pass)| pass.target.is_none());
         let partitions: Vec<_> = unstarted.map(|((_, partition), _)| (topic, *partition)).collect();
         for (&(_, partition), end) in partitions.iter().zip(cluster.offsets(&partitions, Point::End)?) {
             if end == 0 {
-                self.finish((stream, partition), done);
+                self.finish((stream, partition));
                 continue;
             }
             let reader = match &mut self.reader {
@@ -134,13 +137,7 @@ impl Restorer {
         Ok(())
     }
 
-    fn read(
-        &mut self,
-        stream: Stream,
-        topic: &str,
-        stage: &mut impl Stage,
-        done: &mut Vec<Lane>,
-    ) -> Result<bool, Hold> {
+    fn read(&mut self, stream: Stream, topic: &str, stage: &mut impl Stage) -> Result<bool, Hold> {
         if let Some(reader) = self.reader.as_mut().filter(|_| self.events.is_empty()) {
             reader.poll(Duration::ZERO, &mut self.events);
             self.events.reverse();
@@ -174,14 +171,14 @@ impl Restorer {
                 }
             };
             if pass.target.is_some_and(|target| position >= target) {
-                self.finish(state, done);
+                self.finish(state);
             }
         }
         Ok(any)
     }
 
-    fn finish(&mut self, state: (Stream, i32), done: &mut Vec<Lane>) {
-        done.extend(self.passes.remove(&state).into_iter().flat_map(|pass| pass.lanes));
+    fn finish(&mut self, state: (Stream, i32)) {
+        self.settling.extend(self.passes.remove(&state).into_iter().flat_map(|pass| pass.lanes));
         self.stop(state.1);
     }
 }
