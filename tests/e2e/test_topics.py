@@ -41,6 +41,17 @@ def test_the_largest_record_of_a_default_topic_gets_a_verdict(new_pipeline):
     assert list(map(result.outcome, sent)) == ["clean", "malformed", "clean"]
 
 
+def test_a_record_larger_than_the_producers_usual_queue_passes(new_pipeline):
+    pipeline, limit = new_pipeline(partitions=1), 20 << 20
+    large = f"{pipeline.name}.large"
+    for topic in (large, pipeline.clean):
+        pipeline.kafka.create(topic, config={"max.message.bytes": str(limit), "retention.ms": "-1"})
+    pipeline.gate |= {"input": [large], "max_record_size": "18MiB"}
+    pipeline.start()
+    sent = pipeline.kafka.send(large, [padded(17 << 20), *good(1)], message_max_bytes=limit)
+    assert list(map(pipeline.settle().outcome, sent)) == ["clean", "clean"]
+
+
 def test_a_header_name_that_is_not_utf8_is_forwarded(new_pipeline):
     pipeline = new_pipeline(partitions=1, shards=1)
     pipeline.config["kafka"]["properties"]["compression.type"] = "none"

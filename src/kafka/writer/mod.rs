@@ -37,6 +37,8 @@ pub const BATCH_BYTES: usize = 256 * 1024;
 const BACKLOG_BYTES: usize = 6 * BATCH_BYTES;
 /// With no report for this long, what is queued is taken to be waiting for its linger.
 const REPORT_PATIENCE: Duration = Duration::from_millis(40);
+/// A slow output fills the producer's queue, and then stops the input.
+const QUEUE_BYTES: usize = 16 << 20;
 
 const TUNING: [(&str, &str); 6] = [
     // A dead owner's transaction blocks readers for this long.
@@ -46,8 +48,8 @@ const TUNING: [(&str, &str); 6] = [
     // The coordinator often asks for a retry at the start of a transaction, while it ends the last.
     ("retry.backoff.ms", "5"),
     ("retry.backoff.max.ms", "250"),
-    // A slow output fills this queue, and then stops the input.
-    ("queue.buffering.max.kbytes", "16384"),
+    // The default is twice the linger, which would give keyless records to one partition for seconds.
+    ("sticky.partitioning.linger.ms", "20"),
     ("queue.buffering.max.messages", "100000"),
 ];
 
@@ -89,9 +91,12 @@ impl Writer {
         batch_bytes: usize,
     ) -> anyhow::Result<Writer> {
         let id = gate.prefix() + name;
-        let (largest, batch) = (super::topics::handover_bytes(gate).to_string(), batch_bytes.to_string());
+        let largest = super::topics::handover_bytes(gate);
+        // A record that is larger than the queue would wait for room for ever.
+        let queue = QUEUE_BYTES.max(largest).div_ceil(1024).to_string();
+        let (largest, batch) = (largest.to_string(), batch_bytes.to_string());
         let config = connection.config(
-            &TUNING,
+            &[&TUNING[..], &[("queue.buffering.max.kbytes", &queue)]].concat(),
             &[("transactional.id", &id), ("message.max.bytes", &largest), ("batch.size", &batch)],
         );
         let native_config = config.create_native_config()?;
