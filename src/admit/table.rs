@@ -179,12 +179,20 @@ impl Segment {
     }
 
     fn rebuilt(&self, index: usize, oldest_live: Expiry) -> Segment {
-        let live = if self.earliest >= oldest_live { self.len } else { self.live(oldest_live).count() };
-        let count = live + self.loaded.len();
         // Each segment starts at its own load, so that they do not all fill up together. A restored one
         // starts fuller, as it must fit the memory in which the running ones were at all stages of growth.
-        let least_load = if self.loaded.is_empty() { 765 } else { 825 };
-        let load_per_mille = if count < SMALL { 450 } else { least_load + index };
+        let load_per_mille = index + if self.loaded.is_empty() { 765 } else { 825 };
+        let fresh = self.moved(load_per_mille, oldest_live);
+        // Loaded entries that replaced others were given room that they did not take.
+        let is_too_large =
+            !self.loaded.is_empty() && fresh.len >= SMALL && fresh.len * 1000 < fresh.slots.len() * 800;
+        if is_too_large { fresh.moved(load_per_mille, oldest_live) } else { fresh }
+    }
+
+    fn moved(&self, load_per_mille: usize, oldest_live: Expiry) -> Segment {
+        let live = if self.earliest >= oldest_live { self.len } else { self.live(oldest_live).count() };
+        let count = live + self.loaded.len();
+        let load_per_mille = if count < SMALL { 450 } else { load_per_mille };
         let mut fresh = Segment::with_slots(count * 1000 / load_per_mille + 2);
         for entry in self.live(oldest_live) {
             let place = Place::of(entry.id);
@@ -308,77 +316,4 @@ impl Table {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::HashMap;
-
-    use super::*;
-
-    fn id(number: u32) -> EventId {
-        EventId::of(&number.to_le_bytes())
-    }
-
-    #[test]
-    fn it_agrees_with_a_hash_map_while_entries_expire() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let (mut table, mut model) = (Table::default(), HashMap::new());
-        for step in 1..100_000 {
-            let now = step / 100 + 1;
-            table.forget_before(Time((i64::from(now) - 600) * 1000));
-            let id = if step % 997 == 0 { EventId([0; 12]) } else { id(random.u32(..80_000)) };
-            let entry = Entry { id, fingerprint: Fingerprint(step), expiry: Expiry(now) };
-            let expected = model.insert(id, entry).filter(|old: &Entry| old.expiry >= table.oldest_live);
-            table.update(id, |known| {
-                assert_eq!(known, expected, "step {step}");
-                Some(entry)
-            });
-            if step % 1000 == 0 {
-                table.sweep(0);
-            }
-        }
-    }
-
-    #[test]
-    fn a_loaded_log_gives_each_id_its_last_live_entry() {
-        let mut random = fastrand::Rng::with_seed(2);
-        let (mut table, mut model) = (Table::default(), HashMap::new());
-        for now in 1..=300 {
-            table.forget_before(Time((i64::from(now) - 200) * 1000));
-            let entry = |_| Entry {
-                id: id(random.u32(..200_000)),
-                fingerprint: Fingerprint(random.u32(..)),
-                expiry: Expiry(now),
-            };
-            let entries: Vec<_> = (0..700).map(entry).collect();
-            model.extend(entries.iter().map(|entry| (entry.id, *entry)));
-            table.load(&Vec::from_iter(entries.iter().map(|entry| entry.to_bytes())));
-            if now % 20 == 0 {
-                table.sweep(0);
-            }
-        }
-        while table.settle() {}
-        assert_eq!(table.bytes(), table.segments.iter().map(Segment::bytes).sum::<usize>());
-        for id in (0..200_000).map(id) {
-            let expected = model.get(&id).copied().filter(|entry| entry.expiry >= Expiry(100));
-            table.update(id, |known| {
-                assert_eq!(known, expected);
-                None
-            });
-        }
-    }
-
-    #[test]
-    fn sweeping_gives_the_memory_back() {
-        let mut table = Table::default();
-        for number in 0..100_000 {
-            table.set(Entry { id: id(number), fingerprint: Fingerprint(1), expiry: Expiry(5) });
-        }
-        assert_eq!(table.len(), 100_000);
-        let full = table.bytes();
-        table.forget_before(Time(5_999));
-        assert!(!table.sweep(0), "an entry lives through its last second");
-        table.forget_before(Time(6_000));
-        while table.sweep(0) {}
-        assert_eq!(table.len(), 0);
-        assert!(table.bytes() < full / 100);
-    }
-}
+mod tests;
