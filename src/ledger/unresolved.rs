@@ -20,7 +20,7 @@ struct Place(u32, i32, i64);
 /// What is kept of an unresolved record.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Item<'a> {
-    id: Option<EventId>,
+    pub id: Option<EventId>,
     cause: usize,
     arrival: Time,
     /// The offset of the entry that brought it.

@@ -252,6 +252,32 @@ def test_what_was_billed_before_the_gate_is_not_replayed(pipeline):
     assert billed(pipeline) == {event_id(late.value): 1}
 
 
+def test_a_bad_record_from_before_the_gate_is_not_replayed_within_the_window(pipeline):
+    (labelled,) = good(1, occurred_at=now(hours=-2), unit="kilotoken")
+    pipeline.send([Record(labelled, timestamp=int(now(hours=-2).timestamp() * 1000))])
+    pipeline.gate["start_from"] = {"time": rfc3339(now(hours=-1))}
+    replica = start_with_horizon(pipeline)
+    retry, new = publish(pipeline, [labelled, *good(1, unit="kilotoken")])
+    accept_kilotokens(pipeline, replica)
+    assert replay(pipeline, expect=1) == {retry.source: "unprovable", new.source: "sent"}
+
+
+def test_a_correction_must_be_able_to_meet_a_resend(pipeline):
+    pipeline.gate["shard_by"] = "key"
+    pipeline.start()
+    fields = event()
+    (bad,) = publish(pipeline, [Record(plain(fields | {"usage_units": -1}), b"a")])
+    assert correct(pipeline, {bad: {"value": fields, "key": "b"}}, expect=1) == ["refused"]
+
+    pipeline.kafka.delete_before(pipeline.quarantine, 0, pipeline.kafka.end_offsets(pipeline.quarantine)[0])
+    assert correct(pipeline, {bad: {"value": fields}}, expect=1) == ["refused"]
+    assert correct(pipeline, {bad: {"value": event(), "key": "a"}}, expect=1) == ["refused"]
+    assert correct(pipeline, {bad: {"value": fields, "key": "a"}}) == ["sent"]
+    pipeline.await_published(1)
+    publish(pipeline, [Record(plain(fields), b"a")])
+    assert billed(pipeline) == {event_id(bad.value): 1}
+
+
 @pytest.mark.parametrize(("end", "has_identity"), [("killed", True), ("overtaken", False)])
 def test_an_interrupted_replay_is_repeated(pipeline, end, has_identity):
     pipeline.contract.field("event_id")["unique"] = has_identity

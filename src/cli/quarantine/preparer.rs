@@ -196,26 +196,38 @@ impl<'t> Preparer<'t> {
             may_be_forgotten: original.has(Code::TooLate) || !is_unresolved,
             replays,
         };
-        let Some(record) = original.record.as_ref().filter(|_| candidate.is_corrected) else {
+        if !candidate.is_corrected {
             return Ok(Ok(candidate));
+        }
+        // A resend must meet the correction in one shard and under one id, or both would pass.
+        let refusal = |why: &str| Ok(Err(Kind::Refused.because(why)));
+        let is_by_key = self.target.gate.shard_by == ShardBy::Key && judged.id.is_some();
+        let Some(record) = &original.record else {
+            let booked_id = self.selection.audit.unresolved(original.source).and_then(|item| item.id);
+            return match booked_id {
+                Some(id) if Some(id) != judged.id => refusal("the original is gone, so its id must be kept"),
+                _ if is_by_key && owned.key.is_none() => {
+                    refusal("the original is gone, and `shard_by: key` needs its `key`")
+                }
+                _ => Ok(Ok(candidate)),
+            };
         };
+        if is_by_key && owned.key != record.key {
+            return refusal("a correction must keep the key under `shard_by: key`");
+        }
         let examiner = &mut self.selection.examiner;
         let former = examiner.judge(&record.record())?;
         candidate.event_time =
             candidate.event_time.map(|time| earlier(time, former.event_time.unwrap_or(time)));
-        candidate.may_be_forgotten |= self.target.gate.shard_by == ShardBy::Key && owned.key != record.key;
         if let Some(former_id) = former.id.filter(|id| Some(*id) != judged.id) {
             let identity = &examiner.versions().newest().identity;
             let is_about_id =
                 |broken: &Violation| broken.field.as_ref().is_some_and(|field| identity.contains(field));
-            // Otherwise the producer could still resend the event under its old id.
             if !(candidate.is_conflict
                 || original.has(Code::TooLate)
                 || former.violations.iter().any(is_about_id))
             {
-                return Ok(Err(
-                    Kind::Refused.because("a correction must keep the id, unless the id is at fault")
-                ));
+                return refusal("a correction must keep the id, unless the id is at fault");
             }
             candidate.former_identity = Some((former_id, former.fingerprint));
             candidate.is_conflict = false;

@@ -125,11 +125,14 @@ fn check_contract(target: &Target, versions: &Versions, notices: &Notices) -> Re
 
 fn memory_of(versions: &Versions, notices: &Notices) -> Memory {
     let skews = versions.all().iter().map(|contract| contract.max_future_skew);
+    let max_future_skew = skews.max().unwrap_or_default();
+    // Warming claims only the ids of valid records, but the others were billed before the gate too.
+    let adopted = before_adoption(notices).map_or(Time::MIN, |spot| spot.until + max_future_skew);
     Memory {
         now: Time::now(),
         window: versions.newest().dedupe_window,
-        max_future_skew: skews.max().unwrap_or_default(),
-        least_horizon: notices.least_horizon,
+        max_future_skew,
+        least_horizon: notices.least_horizon.max(adopted),
     }
 }
 
