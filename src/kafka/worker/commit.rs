@@ -15,8 +15,7 @@ const MAX_RETRY_TIME: Duration = Duration::from_secs(30);
 impl<S: Stage, H: Host<S>> Worker<S, H> {
     /// An error means that `writer` must be replaced.
     pub(super) fn end_transaction(&mut self, writer: &mut Writer) -> Result<(), Failure> {
-        // From its start, so that a slow commit does not add to the next records' wait.
-        (self.is_dirty, self.committed_at) = (false, Instant::now());
+        self.is_dirty = false;
         let written = match self.prepare(writer) {
             Ok(written) => written,
             Err(failure) => return self.abort(writer, failure),

@@ -5,11 +5,13 @@
 
 mod commit;
 mod restore;
+mod rhythm;
 mod track;
 
 use std::time::{Duration, Instant};
 
 use self::restore::Restorer;
+use self::rhythm::Rhythm;
 use self::track::{Intake, Track};
 use super::cluster::Cluster;
 use super::member::{Change, Member};
@@ -34,7 +36,7 @@ pub struct Job {
     pub topics: Vec<String>,
     /// The least time from one commit to the next.
     pub commit_interval: Duration,
-    /// The same while there is a backlog, when fewer transactions matter more than latency.
+    /// The least time between commits while there is a backlog, when fewer transactions matter more than latency.
     pub backlog_interval: Duration,
 }
 
@@ -82,7 +84,7 @@ pub struct Worker<S, H> {
     member: Member,
     /// Whether the stage has done anything since the last commit.
     is_dirty: bool,
-    committed_at: Instant,
+    rhythm: Rhythm,
     /// Why the last transaction failed, and how many have in a row.
     setback: Option<(Hold, u32)>,
     /// Only its counters are kept up to date.
@@ -94,6 +96,7 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
         Ok(Worker {
             reader: Reader::new(cluster.connection(), &job.topics, Pace::Steady)?,
             member: Member::join(cluster.connection(), &(gate.prefix() + job.stage), &job.topics)?,
+            rhythm: Rhythm::new(job.commit_interval, job.backlog_interval, Instant::now()),
             stage,
             host,
             job,
@@ -104,7 +107,6 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
             events: Vec::new(),
             headers: HeaderBuffer::default(),
             is_dirty: false,
-            committed_at: Instant::now(),
             setback: None,
             status: Status::default(),
         })
@@ -141,9 +143,11 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
                 self.between_transactions();
             }
             let has_backlog = self.turn(writer);
-            let interval = if has_backlog { self.job.backlog_interval } else { self.job.commit_interval };
-            if self.is_dirty && (!goes_on || writer.has_failed() || self.committed_at.elapsed() >= interval) {
-                self.end_transaction(writer)?;
+            let now = Instant::now();
+            if self.is_dirty && (!goes_on || writer.has_failed() || now >= self.rhythm.due(has_backlog)) {
+                let outcome = self.end_transaction(writer);
+                self.rhythm.note_commit(now, Instant::now());
+                outcome?;
             }
         }
     }
@@ -221,7 +225,7 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
             self.stage.tidy(Time::now());
         }
         writer.serve(Duration::ZERO);
-        has_backlog
+        has_backlog || self.tracks.values().any(Track::has_backlog)
     }
 
     fn restore(&mut self) -> bool {
@@ -244,7 +248,7 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
     /// How long the reader may wait before something else is due.
     fn patience(&self) -> Duration {
         let now = Instant::now();
-        let commit = self.is_dirty.then(|| self.committed_at + self.job.commit_interval);
+        let commit = self.is_dirty.then(|| self.rhythm.due(false));
         let due = self.tracks.values().filter_map(|track| track.due(now)).chain(commit).min();
         let longest = if self.restorer.is_idle() { IDLE_PATIENCE } else { RESTORE_PATIENCE };
         // The reader counts whole milliseconds, and would spin for the last of them.

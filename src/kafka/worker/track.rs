@@ -80,6 +80,11 @@ impl Track {
         self.wait.as_ref().map(|wait| &wait.hold).or(self.trouble.as_ref())
     }
 
+    /// Whether records are parked that nothing holds any more.
+    pub fn has_backlog(&self) -> bool {
+        !self.parked.is_empty() && self.wait.is_none()
+    }
+
     /// When it next has something to do that does not come from the reader.
     pub fn due(&self, now: Instant) -> Option<Instant> {
         (!self.parked.is_empty()).then(|| self.wait.as_ref().map_or(now, |wait| wait.retry_at))

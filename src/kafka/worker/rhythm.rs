@@ -1,0 +1,49 @@
+//! When a worker commits.
+
+use std::time::{Duration, Instant};
+
+/// Well within a transaction's timeout.
+const LONGEST_STINT: Duration = Duration::from_secs(2);
+
+pub struct Rhythm {
+    interval: Duration,
+    backlog_interval: Duration,
+    /// Of the last commit.
+    began: Instant,
+    ended: Instant,
+}
+
+impl Rhythm {
+    pub fn new(interval: Duration, backlog_interval: Duration, now: Instant) -> Rhythm {
+        Rhythm { interval, backlog_interval, began: now, ended: now }
+    }
+
+    pub fn note_commit(&mut self, began: Instant, ended: Instant) {
+        (self.began, self.ended) = (began, ended);
+    }
+
+    /// Without a backlog, a slow commit does not add to the next records' wait. With one, the worker
+    /// works at least as long as it last waited, or slow brokers would leave it one batch for each commit.
+    pub fn due(&self, has_backlog: bool) -> Instant {
+        match has_backlog {
+            false => self.began + self.interval,
+            true => self.ended + (self.ended - self.began).min(LONGEST_STINT).max(self.backlog_interval),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slow_commits_leave_time_to_work_off_a_backlog() {
+        let (start, millis) = (Instant::now(), Duration::from_millis);
+        let mut rhythm = Rhythm::new(millis(60), millis(300), start);
+        for (commit, stint) in [(10, 300), (900, 900), (8000, 2000)] {
+            rhythm.note_commit(start, start + millis(commit));
+            assert_eq!(rhythm.due(true), start + millis(commit + stint));
+            assert_eq!(rhythm.due(false), start + millis(60));
+        }
+    }
+}
