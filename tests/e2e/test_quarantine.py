@@ -6,8 +6,10 @@ import os
 import pty
 import signal
 import subprocess
+import threading
 import time
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -71,6 +73,12 @@ def publish(pipeline, records):
     sent = pipeline.send(records)
     pipeline.await_published(before + len(sent))
     return sent
+
+
+def drain(screen):
+    """Linux reports the other end's closing as an error."""
+    with suppress(OSError), open(screen, "rb") as file:
+        file.read()
 
 
 def accept_kilotokens(pipeline, replica):
@@ -296,12 +304,13 @@ def test_an_interrupted_replay_is_repeated(pipeline, end, has_identity):
         drawn = b""
         while b"replaying" not in drawn:
             drawn += os.read(screen, 4096)
+        # A terminal that nobody reads would stop the command at its progress bar.
+        threading.Thread(target=drain, args=[screen], daemon=True).start()
         assert b"sent" in first.stdout.readline()
         if end == "killed":
             first.kill()
         assert Counter(replay(pipeline).values()) == {"under_way": 3000, "sent": 1000}
         first.stdout.read()
-    os.close(screen)
     assert first.returncode == (-signal.SIGKILL if end == "killed" else 2)
 
     assert "left 4000" in pipeline.command("quarantine", "dismiss", "--all", *SIGNED, expect=1).stderr

@@ -101,7 +101,8 @@ def test_text_from_contracts_and_records_stays_text_and_sensitive_values_stay_ou
     await_text(browser, ".figures", f"{2**53 + 1:,}")
     await_text(browser, ".why", "The waiver unit.enum ends", "3 quarantined records")
     assert browser.texts("main img, main b, main a:not([href^='#'])") == []
-    assert browser.evaluate("document.title") == f"{pipeline.name}: attention · weirgate"
+    title = f"{pipeline.name}: attention · weirgate"
+    wait_for(lambda: browser.evaluate("document.title") == title, "the title of a gate that has caught up")
     assert browser.complaints() == []
     assert "s3cret" not in json.dumps([api(replica, "status"), api(replica, "catalog")])
 
