@@ -64,7 +64,8 @@ def run(plan: Plan, shared: Services, folder: Path, figures: Figures) -> None:
         figures |= {"faults": fired.total()} | {f"  {name}": count for name, count in sorted(fired.items())}
 
         say(f"waiting for the last of {traffic.sent} records")
-        _await_ledger(pipeline, traffic.sent)
+        _await_ledger(pipeline, fleet, traffic.sent)
+        figures["restarts for failed liveness"] = fleet.liveness_restarts
         require(all(replica.running for replica in fleet.replicas), "a replica has ended by itself")
         pipeline.close()
         _judge(pipeline, traffic, figures)
@@ -98,8 +99,9 @@ def _inflict(lanes: list[list[Fault]], plan: Plan, traffic: Traffic) -> Counter[
     return Counter(fired)
 
 
-def _await_ledger(pipeline: Pipeline, sent: int) -> None:
+def _await_ledger(pipeline: Pipeline, fleet: ReplicaFaults, sent: int) -> None:
     def received() -> int:
+        fleet.probe_liveness()
         periods = closed_revisions(pipeline.kafka.read(pipeline.own("status")))
         return sum(revisions[-1]["received"]["records"] for revisions in periods.values())
 

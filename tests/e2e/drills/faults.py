@@ -46,6 +46,7 @@ class ReplicaFaults:
         self._names = (f"replica-{number}" for number in itertools.count(1))
         #: With their client ids, by which a group lists them.
         self.replicas: dict[Replica, str] = {}
+        self.liveness_restarts = 0
         for _ in range(count):
             self._add()
 
@@ -83,6 +84,14 @@ class ReplicaFaults:
         for replica in self.replicas:
             replica.launch()
 
+    def probe_liveness(self) -> None:
+        """Restarts the replicas whose watchdog has fired, as Kubernetes would."""
+        for replica in self.replicas:
+            if replica.status("/healthz") >= 500:
+                replica.kill()
+                replica.launch()
+                self.liveness_restarts += 1
+
     def _scramble(self, group: str, topic: str) -> bool:
         """Some partitions go back to the beginning, and the others skip what is unread."""
         offsets = [self._random.choice([0, end]) for end in self._kafka.end_offsets(topic)]
@@ -113,6 +122,7 @@ class ReplicaFaults:
         """One that is seen to publish, so that no fault strikes a gate that stands still."""
 
         def publishing() -> Replica | None:
+            self.probe_liveness()
             replica = self._random.choice(list(self.replicas))
             before = replica.metric("records_total")
             time.sleep(0.5)
