@@ -3,6 +3,7 @@
 from support.events import event, good, plain
 from support.kafka import Record, send
 from support.pipeline import replace_file
+from support.processes import wait_for
 
 
 def customers_topic(pipeline, grace):
@@ -25,7 +26,9 @@ def test_a_topic_is_loaded_fully_before_any_verdict_and_tombstones_remove(pipeli
 
     pipeline.kafka.send(topic, [Record(None, b"K1")])
     replica.await_metric("reference_keys", 19_998, reference="customers")
-    assert pipeline.judge(*good(1, customer_id="K1"), *good(1, customer_id="K2")) == ["unknown_reference", "clean"]
+    # The screen takes the new keys between transactions, a moment after the metric shows them.
+    wait_for(lambda: pipeline.judge(*good(1, customer_id="K1")) == ["unknown_reference"], "the removal to apply")
+    assert pipeline.judge(*good(1, customer_id="K2")) == ["clean"]
 
 
 def test_an_event_that_beats_its_customers_record_passes_within_the_grace(pipeline):

@@ -70,7 +70,8 @@ def test_an_unregistered_id_costs_few_requests_and_works_once_registered(pipelin
 
 def test_guids_and_nested_shared_and_soft_deleted_references_are_resolved(pipeline, proxy):
     def register(name, fields, *uses):
-        schema = {"type": "record", "name": name, "fields": fields}
+        # The registry would give a schema that it has from an earlier run that run's references.
+        schema = {"type": "record", "name": name, "doc": pipeline.name, "fields": fields}
         references = [SchemaReference(used, f"{pipeline.name}-{used}", 1) for used in uses]
         return pipeline.serializers.register(f"{pipeline.name}-{name}", Schema(json.dumps(schema), "AVRO", references))
 
