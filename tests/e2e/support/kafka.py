@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -169,8 +169,13 @@ class Kafka:
         """Kafka allows this only while the group has no members."""
         partitions = [TopicPartition(topic, partition, offset) for partition, offset in enumerate(offsets)]
         with closing(self._outsider(group)) as consumer:
-            # This waits for a coordinator to be ready, which a commit does only briefly.
-            consumer.committed(partitions, _TIMEOUT)
+
+            def is_coordinated() -> bool:
+                with suppress(KafkaException):
+                    return bool(consumer.committed(partitions, _GROUP_TIMEOUT))
+                return False
+
+            wait_for(is_coordinated, f"a coordinator for {group}")
             for partition in consumer.commit(offsets=partitions, asynchronous=False):
                 if partition.error:
                     raise KafkaException(partition.error)
