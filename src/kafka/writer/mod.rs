@@ -6,9 +6,10 @@
 #![expect(unsafe_code, reason = "see above")]
 
 mod callbacks;
+mod send;
 
-use std::ffi::{CStr, CString, c_int, c_void};
-use std::ptr::{self, NonNull};
+use std::ffi::{CStr, c_int};
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,6 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings as native;
-use rdkafka::bindings::rd_kafka_vtype_t::*;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::types::{RDKafkaRespErr, RDKafkaType};
@@ -24,13 +24,11 @@ use rdkafka::types::{RDKafkaRespErr, RDKafkaType};
 use self::callbacks::{Callbacks, Deliveries, is_consequence};
 use super::connection::{Connection, failed};
 use super::member::Generation;
-use crate::model::Record;
-use crate::model::stage::{Outbox, Stream, Written};
+use crate::model::stage::{Stream, Written};
 use crate::settings::GateSettings;
 
 /// How long one call waits for the cluster before it is tried again or given up.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(5);
-const ANY_PARTITION: i32 = -1;
 /// Well below the smallest batch limit that is common for a topic.
 pub const BATCH_BYTES: usize = 256 * 1024;
 /// With more than this unacknowledged, some batch is probably full and on its way.
@@ -213,14 +211,6 @@ impl Writer {
         !self.has_failed() && self.sent_bytes > self.callbacks.deliveries.lock().bytes + BACKLOG_BYTES
     }
 
-    /// Spread over many partitions, a full queue may hold no full batch, and then needs a push.
-    fn make_room(&mut self) {
-        if !self.serve(REPORT_PATIENCE) {
-            // SAFETY: the client is alive.
-            unsafe { native::rd_kafka_flush(self.client.native_ptr(), 10) };
-        }
-    }
-
     /// When the coordinator refuses a topic, every record is purged, those of other topics too, and
     /// only the transaction's own error says why.
     fn cause_of_purge(&self) -> Option<Failure> {
@@ -300,77 +290,6 @@ impl Writer {
             let failure = Failure { retriable, is_refusal, message };
             native::rd_kafka_error_destroy(error);
             Err(failure)
-        }
-    }
-
-    fn topic(&mut self, stream: Stream) -> *mut native::rd_kafka_topic_t {
-        let handle = self.topics[stream as usize].get_or_insert_with(|| {
-            let name = CString::new(&*self.names[stream as usize]).expect("the settings checked the name");
-            // SAFETY: the client is alive, and `Drop` releases the topic before it. The name is copied.
-            let handle = unsafe {
-                native::rd_kafka_topic_new(self.client.native_ptr(), name.as_ptr(), ptr::null_mut())
-            };
-            NonNull::new(handle).expect("the settings checked the name")
-        });
-        handle.as_ptr()
-    }
-
-    fn produce(&mut self, stream: Stream, partition: i32, record: &Record<'_>) -> RDKafkaRespErr {
-        let raw =
-            |bytes: Option<&[u8]>| bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()));
-        let ((key, key_len), (value, value_len)) = (raw(record.key), raw(record.value));
-        let topic = self.topic(stream);
-        // SAFETY: each tag is followed by arguments of the types that librdkafka reads for it. It copies
-        // key, value and header bytes, and takes over the header list only if it succeeds.
-        unsafe {
-            let headers =
-                if record.headers.is_empty() { ptr::null_mut() } else { native::rd_kafka_headers_new(8) };
-            for (name, value) in record.headers.iter() {
-                let (value, size) = raw(value);
-                native::rd_kafka_header_add(
-                    headers,
-                    name.as_ptr().cast(),
-                    name.len() as isize,
-                    value.cast(),
-                    size as isize,
-                );
-            }
-            #[rustfmt::skip]
-            let error = native::rd_kafka_producev(
-                self.client.native_ptr(),
-                RD_KAFKA_VTYPE_RKT, topic,
-                RD_KAFKA_VTYPE_PARTITION, partition,
-                RD_KAFKA_VTYPE_MSGFLAGS, native::RD_KAFKA_MSG_F_COPY,
-                RD_KAFKA_VTYPE_VALUE, value, value_len,
-                RD_KAFKA_VTYPE_KEY, key, key_len,
-                RD_KAFKA_VTYPE_TIMESTAMP, record.timestamp.0,
-                RD_KAFKA_VTYPE_OPAQUE, ptr::without_provenance_mut::<c_void>(stream as usize),
-                RD_KAFKA_VTYPE_HEADERS, headers,
-                RD_KAFKA_VTYPE_END,
-            );
-            if failed(error) && !headers.is_null() {
-                native::rd_kafka_headers_destroy(headers);
-            }
-            error
-        }
-    }
-}
-
-impl Outbox for Writer {
-    fn send(&mut self, stream: Stream, partition: Option<i32>, record: &Record<'_>) {
-        self.begin();
-        // A full queue drains, or else its records time out and fail the transaction.
-        while self.failure.is_none() {
-            match self.produce(stream, partition.unwrap_or(ANY_PARTITION), record) {
-                RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => {
-                    return self.sent_bytes += record.value.map_or(0, <[u8]>::len);
-                }
-                RDKafkaRespErr::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.make_room(),
-                error => {
-                    self.callbacks.deliveries.lock().refuse(stream, error.into());
-                    self.failure = Some(Failure::new("a record could not be sent"));
-                }
-            }
         }
     }
 }
