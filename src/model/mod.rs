@@ -25,7 +25,7 @@ pub use decision::{Action, Decision};
 pub use facts::{EventId, Facts, Fingerprint};
 pub use hold::{Hold, HoldReason};
 pub use number::{Number, NumberError};
-pub use record::{HeaderBuffer, Headers, Record, Source, header};
+pub use record::{HeaderBuffer, Headers, Owned, Record, Source, header};
 pub use sketch::Sketch;
 pub use time::{Time, format_duration, parse_duration};
 pub use verdict::{Code, Verdict, Violation};

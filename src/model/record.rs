@@ -48,6 +48,34 @@ impl<'a> Record<'a> {
     }
 }
 
+/// A [`Record`] with bytes of its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Owned {
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+    pub timestamp: Time,
+    pub headers: HeaderBuffer,
+}
+
+impl Owned {
+    /// As the producer wrote it.
+    pub fn of(record: &Record<'_>) -> Owned {
+        let mut owned = Owned {
+            key: record.key.map(Vec::from),
+            value: record.value.map(Vec::from),
+            timestamp: record.timestamp,
+            ..Owned::default()
+        };
+        owned.headers.reset_to_producers(record.headers);
+        owned
+    }
+
+    pub fn record(&self) -> Record<'_> {
+        let (key, value) = (self.key.as_deref(), self.value.as_deref());
+        Record { key, value, timestamp: self.timestamp, headers: self.headers.headers() }
+    }
+}
+
 /// A record's headers in their order, packed in one slice. Names may repeat and need not be UTF-8.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Headers<'a>(#[serde(with = "serde_bytes")] &'a [u8]);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::model::stage::{Outbox, Stream, Trim, Written};
-use crate::model::{HeaderBuffer, Record, Time};
+use crate::model::{Owned, Record, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
@@ -13,21 +13,6 @@ pub enum Topic {
 }
 
 pub type Place = (Topic, i32);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Kept {
-    pub key: Option<Vec<u8>>,
-    pub value: Option<Vec<u8>>,
-    pub timestamp: Time,
-    pub headers: HeaderBuffer,
-}
-
-impl Kept {
-    pub fn record(&self) -> Record<'_> {
-        let (key, value) = (self.key.as_deref(), self.value.as_deref());
-        Record { key, value, timestamp: self.timestamp, headers: self.headers.headers() }
-    }
-}
 
 pub type TransactionId = usize;
 
@@ -42,11 +27,11 @@ struct Transaction {
 struct Log {
     start: i64,
     /// `None` is a transaction marker.
-    slots: Vec<Option<(Rc<Kept>, Option<TransactionId>)>>,
+    slots: Vec<Option<(Rc<Owned>, Option<TransactionId>)>>,
 }
 
 pub enum Fetched {
-    Record(i64, Rc<Kept>),
+    Record(i64, Rc<Owned>),
     /// The last stable offset.
     End(i64),
     OutOfRange(i64),
@@ -59,11 +44,11 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub fn produce(&mut self, place: Place, record: Kept) -> i64 {
+    pub fn produce(&mut self, place: Place, record: Owned) -> i64 {
         self.append(place, Some((Rc::new(record), None)))
     }
 
-    fn append(&mut self, place: Place, slot: Option<(Rc<Kept>, Option<TransactionId>)>) -> i64 {
+    fn append(&mut self, place: Place, slot: Option<(Rc<Owned>, Option<TransactionId>)>) -> i64 {
         let log = self.logs.entry(place).or_default();
         log.slots.push(slot);
         log.slots.len() as i64 - 1
@@ -115,11 +100,11 @@ impl Broker {
         Fetched::End(log.slots.len() as i64)
     }
 
-    pub fn committed(&self, stream: Stream) -> Vec<(i64, Rc<Kept>)> {
+    pub fn committed(&self, stream: Stream) -> Vec<(i64, Rc<Owned>)> {
         self.committed_in(stream, 0)
     }
 
-    pub fn committed_in(&self, stream: Stream, partition: i32) -> Vec<(i64, Rc<Kept>)> {
+    pub fn committed_in(&self, stream: Stream, partition: i32) -> Vec<(i64, Rc<Owned>)> {
         let (mut records, mut next) = (Vec::new(), None);
         while let Fetched::Record(offset, record) = self.fetch((Topic::Own(stream), partition), next) {
             records.push((offset, record));
@@ -148,7 +133,7 @@ impl Outbox for Sending<'_> {
         if !self.broker.is_open(id) {
             return;
         }
-        let kept = Kept {
+        let kept = Owned {
             key: record.key.map(<[u8]>::to_vec),
             value: record.value.map(<[u8]>::to_vec),
             timestamp: if record.timestamp == Time(0) { self.now } else { record.timestamp },

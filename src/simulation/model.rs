@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::Seen;
-use super::broker::{Broker, Kept};
+use super::broker::Broker;
 use super::traffic::{Event, GRACE, PERIOD, Sent, WINDOW};
 use crate::ledger::status::{Standing, Status};
 use crate::model::stage::Stream;
 use crate::model::tally::Count;
-use crate::model::{Amount, HeaderBuffer, Time, Violation, header};
+use crate::model::{Amount, HeaderBuffer, Owned, Time, Violation, header};
 
 macro_rules! promise {
     ($holds:expr, $($failure:tt)+) => {
@@ -56,7 +56,7 @@ fn each_once_and_unaltered<'a>(sent: &'a [Sent], broker: &Broker) -> Result<Vec<
         let index: usize = String::from_utf8_lossy(kept.key.as_deref().unwrap()).parse().unwrap();
         let (mut headers, all_headers) = (HeaderBuffer::default(), kept.headers.headers());
         headers.reset_to_producers(all_headers);
-        promise!(Kept { headers, ..(*kept).clone() } == sent[index].record, "record {index} was altered");
+        promise!(Owned { headers, ..(*kept).clone() } == sent[index].record, "record {index} was altered");
         let outcome = all_headers.last(header::VIOLATIONS).map_or("clean", |json| {
             let violations: Vec<Violation> = serde_json::from_slice(json).unwrap();
             violations.first().map_or("duplicate", |violation| violation.code.name())

@@ -3,10 +3,10 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use super::broker::{Kept, Topic};
+use super::broker::Topic;
 use super::world::Surroundings;
 use crate::contract::{self, Versions};
-use crate::model::{HeaderBuffer, Time};
+use crate::model::{HeaderBuffer, Owned, Time};
 use crate::rules::Rulebook;
 
 pub const WINDOW: Duration = Duration::from_secs(12);
@@ -61,7 +61,7 @@ pub struct Sent {
     pub event: Event,
     pub arrival: Time,
     /// Its key is its index among all that were sent.
-    pub record: Kept,
+    pub record: Owned,
 }
 
 /// Sends a new event, or an earlier one again: as it was, altered or corrected.
@@ -86,7 +86,7 @@ pub fn send(sent: &mut Vec<Sent>, partition: i32, around: &mut Surroundings) {
     let mut headers = HeaderBuffer::default();
     headers.push(b"\xfftrace", None);
     let record =
-        Kept { key: Some(sent.len().to_string().into()), value: Some(value.into()), timestamp, headers };
+        Owned { key: Some(sent.len().to_string().into()), value: Some(value.into()), timestamp, headers };
     around.broker.produce((Topic::Input, partition), record.clone());
     sent.push(Sent { event, arrival: now, record });
 }

@@ -12,10 +12,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::entry::Owned;
 use crate::contract::printable;
 use crate::decode::MASK;
-use crate::model::{HeaderBuffer, Source, header};
+use crate::model::{HeaderBuffer, Owned, Source, header};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -9,7 +9,7 @@ use crate::cli::target::Target;
 use crate::kafka::{Point, Scan};
 use crate::model::handover::Stub;
 use crate::model::stage::Stream;
-use crate::model::{Code, HeaderBuffer, Record, Source, Time, Verdict, Violation, header};
+use crate::model::{Code, Owned, Record, Source, Time, Verdict, Violation, header};
 
 pub struct Entry<'a> {
     pub source: Source,
@@ -51,6 +51,23 @@ impl<'a> Entry<'a> {
     pub fn timestamp(&self) -> Time {
         self.stub.as_ref().map_or(self.record.timestamp, |stub| Time(stub.timestamp_ms))
     }
+
+    /// A stub's record is looked for in the input topic, which may no longer have it.
+    pub fn original(&self, target: &Target) -> Result<Option<Owned>> {
+        let Some(stub) = &self.stub else { return Ok(Some(Owned::of(&self.record))) };
+        let Source { topic, partition, offset } = &self.source;
+        let extent = target.cluster.extent(topic, Point::Beginning)?;
+        let mut found = None;
+        if extent.get(*partition as usize).is_some_and(|kept| kept.contains(offset)) {
+            Scan::of_ranges(&target.cluster, topic, [(*partition, *offset..offset + 1)]).each(
+                |_, _, record| {
+                    found = Some(Owned::of(record));
+                    Ok(())
+                },
+            )?;
+        }
+        Ok(found.filter(|found| Stub::of(&found.record()) == *stub))
+    }
 }
 
 /// The quarantine topic as it was at one moment, so that every pass over it sees the same records.
@@ -82,54 +99,5 @@ impl<'t> Entries<'t> {
 
     pub fn each(&self, doing: Option<&str>, mut visit: impl FnMut(&Entry<'_>) -> Result<()>) -> Result<()> {
         self.until(doing, |entry| visit(entry).map(ControlFlow::Continue))
-    }
-}
-
-/// A record that outlives the scan that found it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Owned {
-    pub key: Option<Vec<u8>>,
-    pub value: Option<Vec<u8>>,
-    pub timestamp: Time,
-    pub headers: HeaderBuffer,
-}
-
-impl Owned {
-    /// As the producer wrote it.
-    pub fn of(record: &Record<'_>) -> Owned {
-        let mut owned = Owned {
-            key: record.key.map(Vec::from),
-            value: record.value.map(Vec::from),
-            timestamp: record.timestamp,
-            ..Owned::default()
-        };
-        owned.headers.reset_to_producers(record.headers);
-        owned
-    }
-
-    /// A stub's record is looked for in the input topic, which may no longer have it.
-    pub fn original(entry: &Entry<'_>, target: &Target) -> Result<Option<Owned>> {
-        let Some(stub) = &entry.stub else { return Ok(Some(Owned::of(&entry.record))) };
-        let Source { topic, partition, offset } = &entry.source;
-        let extent = target.cluster.extent(topic, Point::Beginning)?;
-        let mut found = None;
-        if extent.get(*partition as usize).is_some_and(|kept| kept.contains(offset)) {
-            Scan::of_ranges(&target.cluster, topic, [(*partition, *offset..offset + 1)]).each(
-                |_, _, record| {
-                    found = Some(Owned::of(record));
-                    Ok(())
-                },
-            )?;
-        }
-        Ok(found.filter(|found| Stub::of(&found.record()) == *stub))
-    }
-
-    pub fn record(&self) -> Record<'_> {
-        Record {
-            key: self.key.as_deref(),
-            value: self.value.as_deref(),
-            timestamp: self.timestamp,
-            headers: self.headers.headers(),
-        }
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::candidate::Candidate;
 use super::corrections::Corrections;
-use super::entry::{Entry, Owned};
+use super::entry::Entry;
 use super::examiner::Examined;
 use super::history::{History, key_of};
 use super::outcome::{Kind, Outcome};
@@ -16,7 +16,7 @@ use crate::kafka::topics::limits_of;
 use crate::model::notices::ShardBy;
 use crate::model::stage::Stream;
 use crate::model::tally::{Count, is_plausible};
-use crate::model::{Code, Source, Time, Verdict, Violation};
+use crate::model::{Code, Owned, Source, Time, Verdict, Violation};
 
 /// More than the header that links a replay to its source can take.
 const LINK_BYTES: usize = 512;
@@ -95,7 +95,7 @@ impl<'t> Preparer<'t> {
             source: &entry.source,
             violations: &entry.violations,
             timestamp: entry.timestamp(),
-            record: Owned::original(entry, self.target)?,
+            record: entry.original(self.target)?,
         };
         self.prepare_original(original, particulars.at_risk()).map(Some)
     }

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::entry::{Entry, Owned};
+use super::entry::Entry;
 use super::examiner::Examiner;
 use crate::cli::books;
 use crate::cli::target::Target;
@@ -14,7 +14,7 @@ use crate::decode::SchemaKey;
 use crate::ledger::Audit;
 use crate::model::stage::Stream;
 use crate::model::tally::{Count, is_plausible};
-use crate::model::{Amount, Code, Source, Time};
+use crate::model::{Amount, Code, Owned, Source, Time};
 
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Filters (a record must match each that is given)")]

@@ -2,13 +2,12 @@
 
 use anyhow::{Context as _, Result};
 
-use super::entry::Owned;
 use crate::cli::decide::{Signature, post};
 use crate::cli::target::Target;
 use crate::kafka::Writer;
 use crate::model::handover::Replay;
 use crate::model::stage::{Outbox, Stream};
-use crate::model::{Action, Decision, Source, header};
+use crate::model::{Action, Decision, Owned, Source, header};
 
 pub struct Sender {
     writer: Writer,

@@ -6,14 +6,14 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::entry::{Entries, Entry, Owned};
+use super::entry::{Entries, Entry};
 use super::selection::{Filter, Selection};
 use crate::cli::Finding;
 use crate::cli::output::{OutputFormat, printable_json};
 use crate::cli::target::TargetArgs;
 use crate::contract::printable;
 use crate::model::handover::Stub;
-use crate::model::{Source, Time, Verdict, Violation, header};
+use crate::model::{Owned, Source, Time, Verdict, Violation, header};
 
 const SCREENFUL: u64 = 20;
 
