@@ -68,15 +68,20 @@ def test_a_registry_that_fails_ends_the_preview_without_a_verdict(pipeline, prox
     assert "gave up waiting for the registry" in done.stderr
 
 
-@pytest.mark.xdist_group("preview")
+def groups_and_topics(kafka):
+    return {group.group_id for group in kafka.admin.list_consumer_groups().result().valid} | set(kafka.topics())
+
+
+@pytest.mark.xdist_group("security")
 def test_a_preview_needs_only_permission_to_read_the_input(new_pipeline, secured):
     pipeline = new_pipeline(on=secured.kafka)
     login = {"sasl.mechanism": "PLAIN", "sasl.username": USER, "sasl.password": secured.password}
     secured.connect(pipeline, "sasl", login)
     sent = pipeline.send(good(3))
+    # Other tests have used this broker.
+    before = groups_and_topics(secured.kafka)
     assert f"may not describe the topic {pipeline.input}" in preview(pipeline, expect=2)[1].stderr
 
     secured.allow("TOPIC", pipeline.input, "READ")
     assert preview(pipeline, expect=0)[0] == {record.source: "clean" for record in sent}
-    assert secured.kafka.admin.list_consumer_groups().result().valid == []
-    assert secured.kafka.topics() == [pipeline.input]
+    assert groups_and_topics(secured.kafka) - before == set()
