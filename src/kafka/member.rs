@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -47,6 +48,8 @@ mod generation {
 
     // SAFETY: it is plain data that no one else points to.
     unsafe impl Send for Generation {}
+    // SAFETY: it is only ever read.
+    unsafe impl Sync for Generation {}
 
     impl Generation {
         /// `None` outside a generation: a broker takes offsets without one from anybody, zombies too.
@@ -131,7 +134,7 @@ impl ConsumerContext for Rebalances {
 
 pub struct Member {
     consumer: BaseConsumer<Rebalances>,
-    generation: Option<Generation>,
+    generation: Option<Arc<Generation>>,
     id: Option<CString>,
 }
 
@@ -161,13 +164,13 @@ impl Member {
             {
                 changes.push(Change::Rejoined);
             }
-            self.generation = generation;
+            self.generation = generation.map(Arc::new);
             changes.push(change);
         }
         changes
     }
 
-    pub fn generation(&self) -> Option<&Generation> {
+    pub fn generation(&self) -> Option<&Arc<Generation>> {
         self.generation.as_ref()
     }
 }

@@ -6,24 +6,21 @@
 #![expect(unsafe_code, reason = "see above")]
 
 mod callbacks;
+mod offsets;
+mod producer;
 mod send;
 
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Context as _;
-use parking_lot::Mutex;
-use rdkafka::TopicPartitionList;
 use rdkafka::bindings as native;
-use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::types::{RDKafkaRespErr, RDKafkaType};
 
-use self::callbacks::{Callbacks, Deliveries, is_consequence};
+use self::callbacks::{Deliveries, is_consequence};
+use self::producer::Producer;
 use super::connection::{Connection, failed};
-use super::member::Generation;
 use crate::model::stage::{Stream, Written};
 use crate::settings::GateSettings;
 
@@ -75,9 +72,8 @@ pub struct Writer {
     /// Of the values in the open transaction.
     sent_bytes: usize,
     failure: Option<Failure>,
-    client: Client<Callbacks>,
-    /// Outlives the client, whose last callbacks run while it is dropped.
-    callbacks: Arc<Callbacks>,
+    /// Shared only with a call that may never return.
+    producer: Arc<Producer>,
 }
 
 impl Writer {
@@ -97,22 +93,9 @@ impl Writer {
             &[&TUNING[..], &[("queue.buffering.max.kbytes", &queue)]].concat(),
             &[("transactional.id", &id), ("message.max.bytes", &largest), ("batch.size", &batch)],
         );
-        let native_config = config.create_native_config()?;
-        // SAFETY: the client below has that context.
-        unsafe { callbacks::register(&native_config) };
-        let callbacks = Callbacks { context: connection.context(), deliveries: Mutex::default() };
-        let client = Client::new(&config, native_config, RDKafkaType::RD_KAFKA_PRODUCER, callbacks)
-            .context("the producer cannot be set up")?;
-        let (names, callbacks) = (Stream::ALL.map(|stream| gate.topic(stream)), Arc::clone(client.context()));
-        Ok(Writer {
-            names,
-            topics: Default::default(),
-            open: false,
-            sent_bytes: 0,
-            failure: None,
-            client,
-            callbacks,
-        })
+        let producer = Arc::new(Producer::new(connection, &config)?);
+        let names = Stream::ALL.map(|stream| gate.topic(stream));
+        Ok(Writer { names, topics: Default::default(), open: false, sent_bytes: 0, failure: None, producer })
     }
 
     /// Runs one transaction outside any group. `write` is called once earlier writers of `name` are
@@ -148,21 +131,21 @@ impl Writer {
     pub fn init(&mut self) -> Result<(), Failure> {
         self.serve(Duration::ZERO);
         // SAFETY: the client is alive.
-        self.outcome(unsafe {
-            native::rd_kafka_init_transactions(self.client.native_ptr(), millis(CALL_TIMEOUT))
+        self.producer.outcome(unsafe {
+            native::rd_kafka_init_transactions(self.producer.as_ptr(), millis(CALL_TIMEOUT))
         })
     }
 
     /// Takes in delivery reports and log lines. Returns whether there were any.
     pub fn serve(&mut self, patience: Duration) -> bool {
-        self.callbacks.context.authenticate(&self.client);
+        self.producer.authenticate();
         // SAFETY: the client is alive.
-        unsafe { native::rd_kafka_poll(self.client.native_ptr(), millis(patience)) > 0 }
+        unsafe { native::rd_kafka_poll(self.producer.as_ptr(), millis(patience)) > 0 }
     }
 
     /// Whether the open transaction can only be aborted.
     pub fn has_failed(&self) -> bool {
-        self.failure.is_some() || self.callbacks.deliveries.lock().refused.is_some()
+        self.failure.is_some() || self.producer.deliveries().refused.is_some()
     }
 
     /// Waits until the brokers have all that was sent, and returns where it lies.
@@ -172,17 +155,16 @@ impl Writer {
         // A flush ends every linger, so librdkafka would spin for as long as a backlog takes.
         while self.has_backlog() && Instant::now() < deadline && self.serve(REPORT_PATIENCE) {}
         // SAFETY: the client is alive.
-        while failed(unsafe { native::rd_kafka_flush(self.client.native_ptr(), 100) }) && !self.has_failed() {
+        while failed(unsafe { native::rd_kafka_flush(self.producer.as_ptr(), 100) }) && !self.has_failed() {
             if Instant::now() > deadline {
-                let message =
-                    self.callbacks.context.connection.explain("the brokers do not acknowledge writes");
-                self.failure = Some(Failure::new(message.to_string()));
+                let message = self.producer.explain("the brokers do not acknowledge writes");
+                self.failure = Some(Failure::new(message));
             }
         }
         if let Some(failure) = self.cause_of_purge() {
             return Err(failure);
         }
-        let mut deliveries = self.callbacks.deliveries.lock();
+        let mut deliveries = self.producer.deliveries();
         deliveries.end_run();
         match (deliveries.refused, &self.failure) {
             (Some((stream, code)), _) => {
@@ -208,36 +190,23 @@ impl Writer {
     }
 
     fn has_backlog(&self) -> bool {
-        !self.has_failed() && self.sent_bytes > self.callbacks.deliveries.lock().bytes + BACKLOG_BYTES
+        !self.has_failed() && self.sent_bytes > self.producer.deliveries().bytes + BACKLOG_BYTES
     }
 
     /// When the coordinator refuses a topic, every record is purged, those of other topics too, and
     /// only the transaction's own error says why.
     fn cause_of_purge(&self) -> Option<Failure> {
-        let refused = self.callbacks.deliveries.lock().refused;
+        let refused = self.producer.deliveries().refused;
         refused.filter(|(_, code)| self.open && is_consequence(*code))?;
         // SAFETY: the client is alive. Inside a transaction this call changes nothing, and returns its error.
-        self.outcome(unsafe { native::rd_kafka_begin_transaction(self.client.native_ptr()) }).err()
-    }
-
-    /// Fails unless `generation` is still the group's, which is what fences a zombie.
-    pub(super) fn send_offsets(
-        &mut self,
-        offsets: &TopicPartitionList,
-        generation: &Generation,
-    ) -> Result<(), Failure> {
-        let (client, timeout) = (self.client.native_ptr(), millis(CALL_TIMEOUT));
-        // SAFETY: all three objects are alive, and librdkafka copies what it keeps.
-        self.outcome(unsafe {
-            native::rd_kafka_send_offsets_to_transaction(client, offsets.ptr(), generation.as_ptr(), timeout)
-        })
+        self.producer.outcome(unsafe { native::rd_kafka_begin_transaction(self.producer.as_ptr()) }).err()
     }
 
     /// After a retriable failure the commit goes on in the background: call this again, never `abort`.
     pub fn commit(&mut self) -> Result<(), Failure> {
         // SAFETY: the client is alive.
-        self.outcome(unsafe {
-            native::rd_kafka_commit_transaction(self.client.native_ptr(), millis(CALL_TIMEOUT))
+        self.producer.outcome(unsafe {
+            native::rd_kafka_commit_transaction(self.producer.as_ptr(), millis(CALL_TIMEOUT))
         })?;
         self.reset();
         Ok(())
@@ -247,8 +216,8 @@ impl Writer {
     pub fn abort(&mut self) -> Result<(), Failure> {
         if self.open {
             // SAFETY: the client is alive.
-            self.outcome(unsafe {
-                native::rd_kafka_abort_transaction(self.client.native_ptr(), millis(CALL_TIMEOUT))
+            self.producer.outcome(unsafe {
+                native::rd_kafka_abort_transaction(self.producer.as_ptr(), millis(CALL_TIMEOUT))
             })?;
         } else if let Some(failure) = self.failure.take() {
             return Err(failure);
@@ -259,44 +228,24 @@ impl Writer {
 
     fn reset(&mut self) {
         (self.open, self.sent_bytes, self.failure) = (false, 0, None);
-        *self.callbacks.deliveries.lock() = Deliveries::default();
+        *self.producer.deliveries() = Deliveries::default();
     }
 
     fn begin(&mut self) {
         if !self.open && self.failure.is_none() {
             // SAFETY: the client is alive.
-            self.failure =
-                self.outcome(unsafe { native::rd_kafka_begin_transaction(self.client.native_ptr()) }).err();
+            self.failure = self
+                .producer
+                .outcome(unsafe { native::rd_kafka_begin_transaction(self.producer.as_ptr()) })
+                .err();
             self.open = self.failure.is_none();
-        }
-    }
-
-    /// Takes over what a transactional call has returned.
-    fn outcome(&self, error: *mut native::rd_kafka_error_t) -> Result<(), Failure> {
-        if error.is_null() {
-            return Ok(());
-        }
-        // SAFETY: the error is ours. It is read, and then released once.
-        unsafe {
-            let message = CStr::from_ptr(native::rd_kafka_error_string(error)).to_string_lossy();
-            let retriable = native::rd_kafka_error_is_retriable(error) != 0;
-            let message = if retriable {
-                self.callbacks.context.connection.explain(message).to_string()
-            } else {
-                message.into_owned()
-            };
-            let is_refusal = native::rd_kafka_error_code(error)
-                == RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
-            let failure = Failure { retriable, is_refusal, message };
-            native::rd_kafka_error_destroy(error);
-            Err(failure)
         }
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        let client = self.client.native_ptr();
+        let client = self.producer.as_ptr();
         // SAFETY: the client is alive, and each topic handle is ours and is released once.
         unsafe {
             native::rd_kafka_purge(

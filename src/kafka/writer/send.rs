@@ -19,7 +19,7 @@ impl Writer {
     fn make_room(&mut self) {
         if !self.serve(REPORT_PATIENCE) {
             // SAFETY: the client is alive.
-            unsafe { native::rd_kafka_flush(self.client.native_ptr(), 10) };
+            unsafe { native::rd_kafka_flush(self.producer.as_ptr(), 10) };
         }
     }
 
@@ -27,9 +27,8 @@ impl Writer {
         let handle = self.topics[stream as usize].get_or_insert_with(|| {
             let name = CString::new(&*self.names[stream as usize]).expect("the settings checked the name");
             // SAFETY: the client is alive, and `Drop` releases the topic before it. The name is copied.
-            let handle = unsafe {
-                native::rd_kafka_topic_new(self.client.native_ptr(), name.as_ptr(), ptr::null_mut())
-            };
+            let handle =
+                unsafe { native::rd_kafka_topic_new(self.producer.as_ptr(), name.as_ptr(), ptr::null_mut()) };
             NonNull::new(handle).expect("the settings checked the name")
         });
         handle.as_ptr()
@@ -57,7 +56,7 @@ impl Writer {
             }
             #[rustfmt::skip]
             let error = native::rd_kafka_producev(
-                self.client.native_ptr(),
+                self.producer.as_ptr(),
                 RD_KAFKA_VTYPE_RKT, topic,
                 RD_KAFKA_VTYPE_PARTITION, partition,
                 RD_KAFKA_VTYPE_MSGFLAGS, native::RD_KAFKA_MSG_F_COPY,
@@ -87,7 +86,7 @@ impl Outbox for Writer {
                 }
                 RDKafkaRespErr::RD_KAFKA_RESP_ERR__QUEUE_FULL => self.make_room(),
                 error => {
-                    self.callbacks.deliveries.lock().refuse(stream, error.into());
+                    self.producer.deliveries().refuse(stream, error.into());
                     self.failure = Some(Failure::new("a record could not be sent"));
                 }
             }

@@ -1,0 +1,110 @@
+//! Adds a group's offsets to a transaction, without trusting librdkafka to return.
+//!
+//! librdkafka 2.16 ignores this call's timeout while it waits for the group's coordinator. If that broker
+//! has left the cluster's metadata, it waits until some other connection opens or closes, which can take
+//! many minutes. So the call runs on a thread that can be left behind, and that then frees the client.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::bindings as native;
+
+use super::{CALL_TIMEOUT, Failure, Writer, millis};
+use crate::kafka::member::Generation;
+
+/// librdkafka looks for timeouts once a second.
+const OVERTIME: Duration = Duration::from_secs(2);
+
+impl Writer {
+    /// Fails unless `generation` is still the group's, which is what fences a zombie.
+    ///
+    /// A call that is left behind ends this writer's use: [`Writer::abort`] fails, and the next writer fences it.
+    pub(in crate::kafka) fn send_offsets(
+        &mut self,
+        offsets: &TopicPartitionList,
+        generation: &Arc<Generation>,
+    ) -> Result<(), Failure> {
+        let (producer, offsets, generation) = (self.producer.clone(), offsets.clone(), generation.clone());
+        let (answer, answered) = mpsc::channel();
+        let call = move || {
+            // SAFETY: this thread keeps all three objects alive, and librdkafka copies what it keeps.
+            let error = unsafe {
+                native::rd_kafka_send_offsets_to_transaction(
+                    producer.as_ptr(),
+                    offsets.ptr(),
+                    generation.as_ptr(),
+                    millis(CALL_TIMEOUT),
+                )
+            };
+            // Nobody listens to a call that was left behind.
+            let _ = answer.send(producer.outcome(error));
+        };
+        let thread = std::thread::Builder::new().name("offsets".into());
+        thread.spawn(call).map_err(|error| Failure::new(format!("no thread can be started: {error}")))?;
+        answered.recv_timeout(CALL_TIMEOUT + OVERTIME).unwrap_or_else(|_| {
+            let failure = Failure::new(self.producer.explain("the group's coordinator cannot be reached"));
+            (self.open, self.failure) = (false, Some(failure.clone()));
+            Err(failure)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use rdkafka::Offset;
+    use rdkafka::mocking::{MockCluster, MockCoordinator};
+
+    use super::*;
+    use crate::kafka::Connection;
+    use crate::kafka::cluster::list_of;
+    use crate::kafka::member::Member;
+    use crate::settings::Settings;
+
+    /// The mock can keep a dead broker as coordinator, which makes librdkafka's wait certain.
+    #[test]
+    fn a_call_that_librdkafka_never_ends_fails_and_the_next_writer_goes_on() {
+        let cluster = MockCluster::new(2).unwrap();
+        let text = format!(
+            "kafka: {{brokers: '{}'}}\ngates: {{g: {{contract: c, input: a, clean: b, quarantine: q}}}}",
+            cluster.bootstrap_servers()
+        );
+        let settings = Settings::from_text_alone(&text, Path::new("w.yaml")).unwrap();
+        let (gate, connection) = (&settings.gates[0], Connection::new(&settings.kafka).unwrap());
+        cluster.create_topic("a", 1, 1).unwrap();
+        cluster.coordinator(MockCoordinator::Transaction(gate.prefix() + "w"), 1).unwrap();
+        cluster.coordinator(MockCoordinator::Group("g".into()), 2).unwrap();
+
+        let mut member = Member::join(&connection, "g", &["a".into()]).unwrap();
+        while member.generation().is_none() {
+            std::thread::sleep(Duration::from_millis(20));
+            member.poll();
+        }
+        let generation = member.generation().unwrap().clone();
+        let offsets = list_of(&[("a", 0)], Offset::Offset(1)).unwrap();
+        let transaction = |writer: &mut Writer| {
+            writer.flush()?;
+            writer.send_offsets(&offsets, &generation)?;
+            writer.commit()
+        };
+        let mut writer = Writer::ready(&connection, gate, "w").unwrap();
+        transaction(&mut writer).unwrap();
+
+        cluster.broker_down(2).unwrap();
+        let failure = loop {
+            // A request that was sent before the connection broke fails in the usual way.
+            match transaction(&mut writer).unwrap_err() {
+                failure if failure.message.contains("coordinator cannot be reached") => break failure,
+                _ => writer.abort().unwrap(),
+            }
+        };
+        assert!(!failure.retriable);
+        assert!(writer.abort().is_err());
+        drop(writer);
+
+        cluster.broker_up(2).unwrap();
+        transaction(&mut Writer::ready(&connection, gate, "w").unwrap()).unwrap();
+    }
+}
