@@ -178,7 +178,7 @@ impl Literal {
 
 impl Response {
     /// Whether consumers never see a record that breaks the rule.
-    pub(super) fn blocks(self) -> bool {
+    pub fn blocks(self) -> bool {
         self != Response::Warn
     }
 

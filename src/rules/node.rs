@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::literals::Literals;
 use super::moment::Clock;
-use crate::contract::{Check, Field, Kind, Rule, TextFormat};
+use crate::contract::{Check, Contract, Field, Kind, Rule, TextFormat};
 use crate::decode::{Fields, Value};
 
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub struct Node {
     /// The name of the implicit rule that a value of another type breaks.
     pub type_rule: Arc<str>,
     pub required: Option<Rule>,
+    /// No record passes without the value, so expressions that miss it have nothing to add.
+    pub is_indispensable: bool,
     pub tests: Vec<Test>,
     pub is_event_time: bool,
     /// The slots of an object's members, as [`by_name`] orders them.
@@ -65,8 +67,10 @@ pub enum Mismatch {
 }
 
 impl Node {
-    pub fn new(field: &Field, event_time: Option<&str>) -> Node {
-        let child = |field: &Field| Node::new(field, event_time);
+    pub fn new(field: &Field, contract: &Contract) -> Node {
+        let child = |field: &Field| Node::new(field, contract);
+        let required = field.rules.iter().find(|rule| rule.check == Check::Required);
+        let is_waived = |rule: &Rule| contract.waivers.iter().any(|waiver| waiver.rule == rule.name);
         let is_binary = field.rules.iter().any(|rule| rule.check == Check::Format(TextFormat::Base64));
         Node {
             name: field.name.clone(),
@@ -87,9 +91,10 @@ impl Node {
                 }
             },
             type_rule: format!("{}.type", field.path).into(),
-            required: field.rules.iter().find(|rule| rule.check == Check::Required).cloned(),
+            required: required.cloned(),
+            is_indispensable: required.is_some_and(|rule| rule.response.blocks() && !is_waived(rule)),
             tests: field.rules.iter().filter_map(Test::new).collect(),
-            is_event_time: event_time == Some(&field.path),
+            is_event_time: contract.event_time.as_ref() == Some(&field.path),
             member_order: if let Kind::Object(members) = &field.kind { by_name(members) } else { Vec::new() },
         }
     }

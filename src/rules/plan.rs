@@ -41,8 +41,7 @@ pub struct Waiver {
 impl Plan {
     /// The plan is whole only if neither the contract nor `problems` has an error.
     pub fn new(contract: &Contract, problems: &mut Problems) -> Plan {
-        let event_time = contract.event_time.as_deref();
-        let nodes: Vec<_> = contract.fields.iter().map(|field| Node::new(field, event_time)).collect();
+        let nodes: Vec<_> = contract.fields.iter().map(|field| Node::new(field, contract)).collect();
         let route = |path: &str| Route::to(path, &nodes);
         let routes = |paths: &[Arc<str>]| paths.iter().filter_map(|path| route(path)).collect();
         let composite = |rule: &Rule| match &rule.check {

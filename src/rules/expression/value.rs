@@ -66,7 +66,7 @@ impl<'a> Val<'a> {
     pub fn of(node: Option<&'a Node>, written: Value<'a>) -> Result<Val<'a>, Fault> {
         let value = node.map_or(Ok(written), |node| node.read(written)).map_err(|_| Fault::Unreadable)?;
         Ok(match (node.map(|node| &node.shape), value) {
-            (_, Value::Null) if node.is_some_and(|node| node.required.is_some()) => {
+            (_, Value::Null) if node.is_some_and(|node| node.is_indispensable) => {
                 return Err(Fault::Unreadable);
             }
             (_, Value::Absent | Value::Null) => Val::Null,

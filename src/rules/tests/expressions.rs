@@ -86,6 +86,17 @@ fn a_field_that_is_missing_or_mistyped_gets_only_its_own_violation() {
 }
 
 #[test]
+fn a_required_field_that_is_excused_does_not_excuse_the_rules_that_read_it() {
+    let waiver = "waivers: [{rule: n.required, approver: a, reason: r, expires: 2030-01-01}]";
+    for options in ["responses: {n.required: warn}", waiver] {
+        let mut bench =
+            Bench::new(&[&contract(FIELDS, options, &cel("message.price >= 0 || has(message.n)"))]);
+        assert_eq!(bench.codes(r#"{"price":-5}"#), "expression", "{options}");
+        assert_eq!(bench.codes(r#"{"price":5}"#), "", "{options}");
+    }
+}
+
+#[test]
 fn a_rule_of_a_field_runs_on_each_of_its_values() {
     let mut bench = Bench::of(&format!(
         "{{name: most}}, {{name: x, items: {{properties: [{{name: y, logicalType: integer, {}}}]}}}}",
