@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Check, Contract, Envelope, Field, Literal, Response, Rule};
+use super::{Check, Contract, Envelope, Field, Literal, Origin, Response, Rule};
 
 /// Indifferent to prose, to the names of rules, and to the order of fields, rules and listed values.
 pub fn of(contract: &Contract) -> u128 {
@@ -20,9 +20,13 @@ pub fn of(contract: &Contract) -> u128 {
         contract.measure.as_ref().map(|measure| &measure.field),
         contract.terms.period,
     ]);
+    // A header that is only read says nothing beyond its name, and a waiver's scope may add one.
+    let is_only_read = |field: &Field| {
+        field.origin != Origin::Value && field.path.starts_with('@') && field.rules.is_empty()
+    };
     let all = json!([
         settings,
-        sorted(contract.all_fields().into_iter().map(field)),
+        sorted(contract.all_fields().into_iter().filter(|field| !is_only_read(field)).map(field)),
         sorted(contract.rules.iter().map(rule)),
         sorted(contract.references.iter().map(|reference| json!([reference.name, reference.columns]))),
         sorted(contract.terms.objectives.iter().map(|objective| json!(objective))),

@@ -85,6 +85,7 @@ fn a_gate_takes_only_successors_that_it_can_serve() {
     let table = "
         Metered LLM | Counted | 1.0.0 | ok
         consumers: [billing] | endOfLife: 2030-01-01 | 1.0.0 | ok
+        consumers: [billing] | waivers: [{rule: usage_units.minimum, scope: {'@header.app': x}, approver: a, reason: r, expires: 2030-01-01}] | 1.0.0 | ok
         minimum: 0 | minimum: 0.0 | 1.0.0 | ok
         minimum: 0 | minimum: 1 | 1.0.0 | the version is still 1.0.0
         severity: warning | severity: error | 1.0.0 | the version is still 1.0.0
