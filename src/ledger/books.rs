@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::objective::Tracker;
 use super::period::Resolution;
 use super::periods::Periods;
 use super::report::{Report, RuleCount};
 use super::status::{DecisionNote, FORMAT, Party, Status};
+use super::tracker::Tracker;
 use super::unresolved::{Item, Packed, Unresolved};
 use crate::contract::Terms;
 use crate::contract::terms::Goal;

@@ -3,7 +3,6 @@
 mod audit;
 mod books;
 mod goals;
-mod objective;
 mod period;
 mod periods;
 pub mod report;
@@ -13,6 +12,7 @@ pub mod status;
 mod store;
 #[cfg(test)]
 mod tests;
+mod tracker;
 mod unresolved;
 
 pub use audit::Audit;

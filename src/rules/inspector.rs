@@ -9,7 +9,8 @@ use super::expression::Input;
 use super::findings::{Breach, Findings};
 use super::plan::Plan;
 use super::reference::Key;
-use super::walk::{Walk, spelling};
+use super::values::spelling;
+use super::walk::Walk;
 use super::{References, Rulebook, canonical, message, version};
 use crate::contract::{Contract, Response};
 use crate::decode::{Decoder, Fields, Format, NoSchema, Schemas, Value, frame};
@@ -109,7 +110,7 @@ impl Inspector {
             inspection.fields = Some(fields);
             inspection.violations.extend(version::retirement(contract, moment.arrival));
             if !breaches.is_empty() {
-                inspection.sort(breaches, plan, fields, moment.arrival)?;
+                inspection.classify(breaches, plan, fields, moment.arrival)?;
             }
         }
         Ok(inspection)
@@ -251,7 +252,7 @@ impl<'a> Inspection<'a> {
 
     /// Files each breach by its response and the waivers, or finds that it is too early to.
     #[cold]
-    fn sort(
+    fn classify(
         &mut self,
         breaches: &mut Vec<Breach>,
         plan: &Plan,

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use hashbrown::HashSet;
 
-use super::moment::nanos_of;
+use super::temporal::nanos_of;
 use crate::contract::Literal;
 use crate::decode::Value;
 use crate::model::Number;

@@ -1,7 +1,7 @@
 //! The words of violations. A record's values get into them only through [`shown`].
 
-use super::moment::Temporal;
 use super::node::{Mismatch, Node, Shape};
+use super::temporal::Temporal;
 use crate::contract::{Check, Literal, Zone, printable};
 use crate::decode::Value;
 
@@ -89,7 +89,7 @@ pub fn failure(check: &Check, node: &Node, written: Value<'_>) -> String {
             Value::Array(_) => "items",
             _ => "members",
         };
-        format!("the number of {unit} is {}", super::walk::length_of(written))
+        format!("the number of {unit} is {}", super::values::length_of(written))
     };
     match check {
         Check::Minimum { limit, exclusive: false } => format!("{subject} is below the minimum {limit}"),

@@ -9,13 +9,14 @@ mod formats;
 mod inspector;
 mod literals;
 mod message;
-mod moment;
 mod node;
 mod plan;
 mod reference;
 mod rulebook;
+mod temporal;
 #[cfg(test)]
 mod tests;
+mod values;
 mod version;
 mod walk;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use regex::Regex;
 
 use super::literals::Literals;
-use super::moment::Clock;
+use super::temporal::TimeReader;
 use crate::contract::{Check, Contract, Field, Kind, Rule, TextFormat};
 use crate::decode::{Fields, Value};
 
@@ -35,7 +35,7 @@ pub enum Shape {
     Integer,
     Number,
     Boolean,
-    Moment(Clock),
+    Moment(TimeReader),
     Object(Vec<Node>),
     Array(Box<Node>),
     Map {
@@ -83,7 +83,7 @@ impl Node {
                 Kind::Integer => Shape::Integer,
                 Kind::Number => Shape::Number,
                 Kind::Boolean => Shape::Boolean,
-                Kind::Date | Kind::Time | Kind::Timestamp => Shape::Moment(Clock::new(field)),
+                Kind::Date | Kind::Time | Kind::Timestamp => Shape::Moment(TimeReader::new(field)),
                 Kind::Object(members) => Shape::Object(members.iter().map(child).collect()),
                 Kind::Array(items) => Shape::Array(Box::new(child(items))),
                 Kind::Map { key, value } => {
@@ -105,7 +105,7 @@ impl Node {
         match (&self.shape, value) {
             (_, Value::Absent | Value::Null) => Ok(Value::Null),
             (Shape::Integer, Value::Number(number)) if number.is_integer() => Ok(value),
-            (Shape::Moment(clock), _) => clock.read(value),
+            (Shape::Moment(reader), _) => reader.read(value),
             (Shape::Any, _)
             | (Shape::String | Shape::Binary, Value::Text(_))
             | (Shape::Binary, Value::Bytes(_))

@@ -9,13 +9,11 @@ use super::findings::Findings;
 use super::literals::compare;
 use super::node::{Mismatch, Node, Prepared, Shape, Test};
 use super::reference::{Key, Lookup};
+use super::values::{length_of, spelling, with_key};
 use super::{Moment, References, canonical, formats, message};
 use crate::contract::{Check, Response, Rule, Zone};
 use crate::decode::{Entries, Items, Value};
-use crate::model::{Code, Hold, Number, Time};
-
-/// An expression may read a map's key many times, at a fixed charge.
-const MAX_NUMERIC_KEY_BYTES: usize = 40;
+use crate::model::{Code, Hold, Time};
 
 pub struct Walk<'w> {
     pub references: &'w References,
@@ -134,20 +132,6 @@ impl Walk<'_> {
     }
 }
 
-/// A map's keys are always written as text, so the key's type says what they spell.
-pub fn with_key<T>(key: &Node, name: &str, take: impl FnOnce(Value<'_>) -> T) -> T {
-    match (&key.shape, name) {
-        (Shape::Boolean, "true" | "false") => take(Value::Bool(name == "true")),
-        (Shape::Integer | Shape::Number, _) if name.len() <= MAX_NUMERIC_KEY_BYTES => {
-            match name.parse::<Number>() {
-                Ok(number) => take(Value::Number(&number)),
-                Err(_) => take(Value::Text(name)),
-            }
-        }
-        _ => take(Value::Text(name)),
-    }
-}
-
 #[inline]
 fn time_of(value: Value<'_>) -> Option<Time> {
     match value {
@@ -195,33 +179,5 @@ fn is_in(zone: Zone, offset: Option<i32>) -> bool {
         Zone::Present => offset.is_some(),
         Zone::Absent => offset.is_none(),
         Zone::Utc => offset == Some(0),
-    }
-}
-
-/// The text of a single value that is not a string.
-pub fn spelling(value: Value<'_>) -> Option<String> {
-    match value {
-        Value::Bytes(bytes) => str::from_utf8(bytes).ok().map(str::to_owned),
-        Value::Number(number) => Some(number.to_string()),
-        Value::Bool(value) => Some(value.to_string()),
-        Value::Timestamp(value) => Some(value.to_string()),
-        Value::Date(value) => Some(value.to_string()),
-        Value::Time(value) => Some(value.to_string()),
-        _ => None,
-    }
-}
-
-/// A declared member that is null does not count, since Avro cannot leave one out.
-pub fn length_of(value: Value<'_>) -> usize {
-    match value {
-        Value::Text(text) => text.chars().count(),
-        Value::Bytes(bytes) => bytes.len(),
-        Value::Array(items) => items.len(),
-        Value::Map(entries) => entries.len(),
-        Value::Object(fields) => {
-            let declared = fields.iter().filter(|member| !matches!(member, Value::Absent | Value::Null));
-            declared.count() + fields.undeclared().count()
-        }
-        _ => 0,
     }
 }

@@ -7,6 +7,7 @@ mod contracts;
 mod files;
 mod gate;
 mod holds;
+mod host;
 mod http;
 mod latest;
 mod logging;

@@ -2,14 +2,16 @@
 
 mod history;
 mod text;
+mod wait;
 
 use std::io::{BufWriter, Write};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 use serde::Serialize;
 
 use self::history::{Account, History};
+use self::wait::wait;
 use super::decide::{Signature, decide, short_text};
 use super::target::{Target, TargetArgs};
 use super::{Finding, books};
@@ -18,9 +20,6 @@ use crate::ledger::Audit;
 use crate::ledger::status::{Standing, Status};
 use crate::model::stage::Stream;
 use crate::model::{Action, Time, parse_duration};
-
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
-const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -158,50 +157,6 @@ fn show(
             write_json(out, &Evidence { period: &status, revisions: &revisions, customers: &customers })
         }
     }
-}
-
-/// Fails if no status will ever come for `time`. Returns false while the gate has no clock to tell by.
-fn will_close(target: &Target, time: Time) -> anyhow::Result<bool> {
-    let audit = audit(target)?;
-    match audit.report(Time::now()).clock {
-        Some(clock) if time <= clock => find(&audit, time).map(|_| true),
-        clock => Ok(clock.is_some()),
-    }
-}
-
-/// Returns the last revision, and whether it may be invoiced.
-fn wait(period: &Which, customer: Option<&str>, timeout: Option<Duration>) -> anyhow::Result<(Status, bool)> {
-    let (began, time, target) = (Instant::now(), period.time, period.target.open()?);
-    let (mut history, topic) = (History::of(time), target.gate.topic(Stream::Status));
-    history.update(&target.cluster, &topic)?;
-    let mut next_check = history.revisions.is_empty().then(Instant::now);
-    let (mut said, mut is_current) = (String::new(), true);
-    while !(is_current && history.is_billable(customer)) {
-        let last = history.revisions.last();
-        if is_current && last.is_none() && next_check.is_some_and(|due| due <= Instant::now()) {
-            next_check = (!will_close(&target, time)?).then(|| Instant::now() + CHECK_INTERVAL);
-        }
-        if timeout.is_some_and(|timeout| began.elapsed() >= timeout) {
-            ensure!(is_current, "{said}");
-            return Ok((
-                last.with_context(|| format!("the period around {time} has not closed"))?.clone(),
-                false,
-            ));
-        }
-        std::thread::sleep(POLL_INTERVAL);
-        let update = history.update(&target.cluster, &topic);
-        is_current = update.is_ok();
-        let news = match (update, history.revisions.last()) {
-            (Err(error), _) => format!("{error:#}"),
-            (_, Some(last)) => text::summary(last),
-            (_, None) => format!("the period around {time} has not closed"),
-        };
-        if news != said && !history.is_billable(customer) {
-            eprintln!("waiting: {news}");
-        }
-        said = news;
-    }
-    Ok((history.revisions.pop().expect("a billable period has a revision"), true))
 }
 
 fn release(

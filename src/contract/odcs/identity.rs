@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::object::{SCALAR, is_repeated};
+use super::lookup::{SCALAR, is_repeated};
 use super::reader::{Reader, join};
 use super::yaml::{Node, Value};
 use crate::contract::terms::Objective;

@@ -7,6 +7,7 @@ mod document;
 mod identity;
 mod keys;
 mod literal;
+mod lookup;
 mod object;
 mod objective;
 mod options;

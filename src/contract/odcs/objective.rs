@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::keys::{self, Keys};
 use super::literal;
-use super::object::NUMERIC;
+use super::lookup::NUMERIC;
 use super::reader::Reader;
 use super::yaml::Node;
 use crate::contract::Contract;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::identity::{Claim, Uniqueness};
 use super::keys::{self, Keys};
 use super::literal;
-use super::object::{SCALAR, is_repeated};
+use super::lookup::{SCALAR, is_repeated};
 use super::property::Draft;
 use super::reader::Reader;
 use super::yaml::Node;

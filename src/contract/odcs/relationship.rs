@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::keys::{self, Keys};
 use super::literal;
-use super::object::SCALAR;
+use super::lookup::SCALAR;
 use super::property::Draft;
 use super::reader::Reader;
 use super::yaml::Node;

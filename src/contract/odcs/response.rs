@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::keys::Keys;
 use super::literal;
-use super::object::SCALAR;
+use super::lookup::SCALAR;
 use super::reader::Reader;
 use super::yaml::{Node, Value};
 use crate::contract::{Check, Contract, Field, Literal, Response, Rule, Waiver};

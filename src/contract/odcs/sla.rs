@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::keys::{self, Keys};
 use super::literal;
-use super::object::{find_field, zone_name};
+use super::lookup::find_field;
+use super::object::zone_name;
 use super::objective::WINDOWS;
 use super::reader::Reader;
 use super::relationship::find;

@@ -8,7 +8,7 @@ use chrono::{DateTime, TimeDelta};
 
 use super::program::{Fault, Fuel};
 use super::value::{Held, Val};
-use crate::rules::moment::instant;
+use crate::rules::temporal::instant;
 
 const STEPS_PER_CALL: usize = 100;
 const STEPS_PER_ITEM: usize = 5;

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::program::Arithmetic;
-use crate::rules::moment::Temporal;
 use crate::rules::node::{Node, Shape};
+use crate::rules::temporal::Temporal;
 
 const MAX_SIZE: usize = 32;
 

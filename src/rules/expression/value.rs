@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::program::Fault;
 use crate::decode::{Entries, Fields, Items, Value};
 use crate::model::Number;
-use crate::rules::moment::nanos_of;
 use crate::rules::node::{Node, Shape};
-use crate::rules::walk::with_key;
+use crate::rules::temporal::nanos_of;
+use crate::rules::values::with_key;
 
 #[derive(Clone, Debug)]
 pub enum Val<'a> {

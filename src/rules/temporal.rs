@@ -22,7 +22,7 @@ pub enum Temporal {
 }
 
 #[derive(Clone, Debug)]
-pub struct Clock {
+pub struct TimeReader {
     pub kind: Temporal,
     pub unit: Option<TimeUnit>,
     pub format: Option<String>,
@@ -31,10 +31,10 @@ pub struct Clock {
     offset_of_numbers: Option<i32>,
 }
 
-impl Clock {
-    pub fn new(field: &Field) -> Clock {
+impl TimeReader {
+    pub fn new(field: &Field) -> TimeReader {
         let is_local = field.rules.iter().any(|rule| rule.check == Check::Zone(Zone::Absent));
-        Clock {
+        TimeReader {
             kind: match field.kind {
                 Kind::Date => Temporal::Date,
                 Kind::Time => Temporal::Time,

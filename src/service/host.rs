@@ -1,0 +1,136 @@
+//! Keeps a worker's stage up to date, and takes in what it reports.
+
+use std::sync::Arc;
+
+use super::gate::{Gate, WorkerState};
+use super::threads::Threads;
+use crate::admit::{Admit, Counts};
+use crate::contract::Contract;
+use crate::kafka::{BATCH_BYTES, Host, Job, Status};
+use crate::ledger::{Ledger, Party};
+use crate::model::notices::Notices;
+use crate::model::stage::{Stage, Trim};
+use crate::registry::SchemaCache;
+use crate::rules::{References, Rulebook};
+use crate::screen::{Observation, Screen};
+
+pub fn party_of(contract: &Contract) -> Party {
+    Party { contract: contract.id.clone(), owner: contract.owner.clone().unwrap_or_default() }
+}
+
+/// What a stage has been given.
+#[derive(Default)]
+pub struct Seen {
+    rulebook: Option<Arc<Rulebook>>,
+    notices: Option<Arc<Notices>>,
+    observation: Option<Arc<Observation>>,
+}
+
+pub trait Hosted: Stage {
+    fn refresh(&mut self, gate: &Gate, seen: &mut Seen, state: &WorkerState);
+
+    fn count(_: Self::Counts, _: &Gate) {}
+
+    fn batch_bytes(_: &Gate) -> usize {
+        BATCH_BYTES
+    }
+}
+
+impl Hosted for Screen<SchemaCache> {
+    fn refresh(&mut self, gate: &Gate, seen: &mut Seen, _: &WorkerState) {
+        if let Some(rulebook) = gate.rulebook.news(&mut seen.rulebook) {
+            self.set_rulebook(rulebook);
+        }
+        if let Some(notices) = gate.notices.news(&mut seen.notices) {
+            self.set_notices(notices);
+        }
+        if let Some(observation) = gate.observation.news(&mut seen.observation) {
+            self.observe(&observation);
+        }
+        // Keys of other columns than the contract in force reads would all seem unknown.
+        let is_read = |shape| seen.rulebook.iter().any(|rulebook| rulebook.references().contains(shape));
+        let (mut references, loaded) = (References::default(), gate.references.lock());
+        for (shape, reference) in loaded.values().filter(|(shape, _)| is_read(shape)) {
+            references.set(&shape.name, reference.clone());
+        }
+        self.set_references(references);
+    }
+}
+
+impl Hosted for Admit {
+    fn refresh(&mut self, gate: &Gate, seen: &mut Seen, state: &WorkerState) {
+        if let Some(rulebook) = gate.rulebook.news(&mut seen.rulebook) {
+            self.set_contract(rulebook.versions().newest());
+        }
+        if let Some(notices) = gate.notices.news(&mut seen.notices) {
+            self.set_least_horizon(notices.least_horizon);
+        }
+        self.set_limits(*gate.limits.get());
+        let own = self.memory();
+        *state.memory.lock() = own;
+        let all: usize = gate.workers.lock().iter().map(|worker| worker.memory.lock().bytes).sum();
+        self.set_used_elsewhere(all.saturating_sub(own.bytes));
+    }
+
+    fn count(counts: Counts, gate: &Gate) {
+        gate.counts.lock().merge(counts);
+    }
+
+    /// A topic's size limit applies to whole batches.
+    fn batch_bytes(gate: &Gate) -> usize {
+        let limits = gate.limits.get();
+        (limits.clean.max_bytes.min(limits.quarantine.max_bytes) / 4 * 3).clamp(1, BATCH_BYTES)
+    }
+}
+
+impl Hosted for Ledger {
+    fn refresh(&mut self, gate: &Gate, seen: &mut Seen, _: &WorkerState) {
+        if let Some(rulebook) = gate.rulebook.news(&mut seen.rulebook) {
+            let contract = rulebook.versions().newest();
+            self.set_terms(contract.terms.clone(), party_of(contract));
+        }
+    }
+}
+
+pub struct StageHost {
+    gate: Arc<Gate>,
+    state: Arc<WorkerState>,
+    threads: Threads,
+    part: String,
+    seen: Seen,
+}
+
+impl StageHost {
+    pub fn new(gate: Arc<Gate>, state: Arc<WorkerState>, threads: Threads, job: &Job) -> StageHost {
+        StageHost {
+            gate,
+            state,
+            threads,
+            part: format!("{}.{}", job.stage, job.worker),
+            seen: Seen::default(),
+        }
+    }
+}
+
+impl<S: Hosted> Host<S> for StageHost {
+    fn beat(&mut self) -> bool {
+        self.state.beat();
+        self.threads.go_on()
+    }
+
+    fn between(&mut self, stage: &mut S, mut status: Status) {
+        stage.refresh(&self.gate, &mut self.seen, &self.state);
+        self.gate.holds.set(&self.part, status.holds.drain(..));
+        *self.state.status.lock() = status;
+    }
+
+    fn committed(&mut self, counts: S::Counts, trims: Vec<Trim>) {
+        S::count(counts, &self.gate);
+        let place = |trim: Trim| ((self.gate.settings.topic(trim.stream), trim.partition), trim.before);
+        self.gate.trims.lock().extend(trims.into_iter().map(place));
+    }
+
+    fn batch_bytes(&self) -> usize {
+        S::batch_bytes(&self.gate)
+    }
+}
