@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 
 use super::{Check, Place, Rule};
@@ -25,7 +26,7 @@ pub struct Field {
     pub description: Option<String>,
     /// What a number counts, such as `token`.
     pub unit: Option<String>,
-    /// How a timestamp, date or time is written when it is a plain integer.
+    /// How a timestamp, date or time is written when it is a plain number.
     pub time_unit: Option<TimeUnit>,
     /// How a timestamp, date or time is written when it is text in a form other than ISO 8601, as a
     /// pattern for `jiff::fmt::strtime`.
@@ -71,7 +72,16 @@ pub enum Kind {
     },
 }
 
-/// The unit of an integer that counts from the Unix epoch, or from midnight for [`Kind::Time`].
+/// Reads `text` by a [`Field::time_format`]. Java writes the offset of UTC as `Z`, which `%z` does not take.
+pub fn parse_formatted(format: &str, text: &str) -> Option<BrokenDownTime> {
+    let utc = [("%z", "+0000"), ("%:z", "+00:00")].into_iter().find(|(end, _)| format.ends_with(end));
+    match text.strip_suffix('Z').zip(utc) {
+        Some((local, (_, offset))) => BrokenDownTime::parse(format, [local, offset].concat()).ok(),
+        None => BrokenDownTime::parse(format, text).ok(),
+    }
+}
+
+/// The unit of a number that counts from the Unix epoch, or from midnight for [`Kind::Time`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeUnit {
     Days,

@@ -16,7 +16,7 @@ mod versions;
 mod wording;
 
 pub use calendar::Calendar;
-pub use field::{Field, Kind, Origin, TimeUnit};
+pub use field::{Field, Kind, Origin, TimeUnit, parse_formatted};
 pub use model::{Contract, Envelope, Measure, NotEnforced, Reference, Waiver, WriterSchema};
 #[cfg(test)]
 pub use odcs::load;

@@ -1,11 +1,10 @@
 //! Reads timestamps, dates and times of day in the way that their field says they are written.
 
-use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Timestamp, civil};
 
 use super::node::Mismatch;
-use crate::contract::{Check, Field, Kind, TimeUnit, Zone};
+use crate::contract::{Check, Field, Kind, TimeUnit, Zone, parse_formatted};
 use crate::decode::Value;
 use crate::model::{Date, DateTime, Number, TimeOfDay};
 
@@ -73,7 +72,7 @@ impl TimeReader {
     }
 
     fn formatted(&self, format: &str, text: &str) -> Option<Value<'static>> {
-        let parts = BrokenDownTime::parse(format, text).ok()?;
+        let parts = parse_formatted(format, text)?;
         let offset = parts.offset().map(Offset::seconds);
         match self.kind {
             Temporal::Timestamp => {

@@ -5,7 +5,7 @@ use jiff::{Timestamp, civil};
 
 use super::reader::Reader;
 use super::yaml::{Node, Value};
-use crate::contract::{Field, Kind, Literal, TimeUnit};
+use crate::contract::{Field, Kind, Literal, TimeUnit, parse_formatted};
 use crate::model::{Date, DateTime, Number, Time, TimeOfDay};
 
 const MAX_NAME_LENGTH: usize = 256;
@@ -83,7 +83,7 @@ pub fn typed(text: &str, field: &Field) -> Result<Literal, String> {
 }
 
 fn formatted(text: &str, field: &Field) -> Option<BrokenDownTime> {
-    BrokenDownTime::parse(field.time_format.as_ref()?, text).ok()
+    parse_formatted(field.time_format.as_ref()?, text)
 }
 
 fn date(text: &str, field: &Field) -> Option<Date> {
@@ -91,10 +91,12 @@ fn date(text: &str, field: &Field) -> Option<Date> {
 }
 
 fn time(text: &str, field: &Field) -> Option<i128> {
-    let iso = TimeOfDay::parse(text).map(|time| time.utc_nanos().into());
-    iso.or_else(|| {
-        Some(formatted(text, field)?.to_time().ok()?.duration_since(civil::Time::midnight()).as_nanos())
-    })
+    let time = TimeOfDay::parse(text).or_else(|| {
+        let parts = formatted(text, field)?;
+        let nanos = parts.to_time().ok()?.duration_since(civil::Time::midnight()).as_nanos() as i64;
+        Some(TimeOfDay { nanos, offset: parts.offset().map(|offset| offset.seconds()) })
+    });
+    Some(time?.utc_nanos().into())
 }
 
 fn timestamp(text: &str, field: &Field) -> Option<i128> {

@@ -82,6 +82,10 @@ fn moments_follow_their_zone_and_format() {
     assert_options("date", "format: dd/MM/yyyy, maximum: 2026-03-10", &dates);
     let stamps = [("\"10.03.2026 13:00 +0100\"", ""), ("\"10.03.2026 13:00 +0000\"", "range")];
     assert_options("timestamp", "format: 'dd.MM.yyyy HH:mm Z', maximum: '2026-03-10T12:00:00Z'", &stamps);
+    let utc = [("\"2026/03/10 12:00Z\"", ""), ("\"2026/03/10 12:01Z\"", "range")];
+    assert_options("timestamp", "format: 'yyyy/MM/dd HH:mmXXX', maximum: '2026/03/10 12:00Z'", &utc);
+    let zoned = [("\"08.00Z\"", ""), ("\"07.59+0000\"", "range")];
+    assert_options("time", "format: HH.mmXX, minimum: '09.00+0100'", &zoned);
     assert_options(
         "time",
         "minimum: '09:00:00'",
