@@ -76,7 +76,7 @@ impl<'a> Fields<'a> {
         Items { nodes: self.slots(), tape: self.tape }.iter()
     }
 
-    /// The names that the contract does not declare. They are gathered only where it is strict.
+    /// The names that the contract does not declare. They are gathered only if one of its rules reads them.
     pub fn undeclared(self) -> impl Iterator<Item = &'a str> {
         let names = match self.nodes.last() {
             Some(Node::Array(names)) => self.tape.nodes_at(*names),
@@ -122,6 +122,11 @@ pub struct Entries<'a> {
 impl<'a> Entries<'a> {
     pub fn len(self) -> usize {
         self.nodes.len() / 2
+    }
+
+    pub fn position(self, name: &str) -> Option<usize> {
+        let (entries, _) = self.nodes.as_chunks();
+        entries.binary_search_by_key(&name, |[key, _]| self.tape.name_of(*key)).ok()
     }
 
     pub fn at(self, position: usize) -> (&'a str, Value<'a>) {

@@ -1,6 +1,7 @@
 //! The functions that expressions can call. `f(x, y)` and `x.f(y)` are the same call.
 
 use bigdecimal::RoundingMode;
+use hashbrown::HashSet;
 
 use super::library::{self, Style};
 use super::operators::{self, SLOW_ARITHMETIC_STEPS};
@@ -210,10 +211,22 @@ fn sum<'a>(values: &[Val<'a>], fuel: &mut Fuel) -> Result<Val<'a>, Fault> {
 }
 
 fn distinct<'a>(values: &[Val<'a>], fuel: &mut Fuel) -> Result<Val<'a>, Fault> {
-    let mut firsts = Vec::new();
+    let (mut firsts, mut seen) = (Vec::new(), HashSet::new());
     for position in 0..length_of_list(&values[0], fuel)? {
         let item = values[0].element(position)?;
-        if operators::position(&values[0], &item, fuel)? == Some(position) {
+        let is_first = match &item {
+            Val::Text(text) => {
+                fuel.spend_on_text(text.len())?;
+                seen.insert([b"s", text.as_bytes()].concat())
+            }
+            Val::Int(_) | Val::Decimal(_) => {
+                let mut canonical = vec![b'n'];
+                operators::number(&item, fuel)?.write_canonical(&mut canonical);
+                seen.insert(canonical)
+            }
+            _ => operators::position(&values[0], &item, fuel)? == Some(position),
+        };
+        if is_first {
             firsts.push(item);
         }
     }

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::program::{Arithmetic, Fault, Fuel};
 use super::value::{Held, Val};
 use crate::model::Number;
+use crate::rules::node::Shape;
 
 /// Dividing or rounding a decimal allocates, as does any work on a very long one.
 pub const SLOW_ARITHMETIC_STEPS: usize = 100;
@@ -72,6 +73,13 @@ fn have_equal_contents<'a>(left: &Val<'a>, right: &Val<'a>, fuel: &mut Fuel) -> 
 
 /// Where `wanted` is among a list's items or a map's keys.
 pub fn position<'a>(container: &Val<'a>, wanted: &Val<'a>, fuel: &mut Fuel) -> Result<Option<usize>, Fault> {
+    if let (Val::Entries(nodes, entries), Val::Text(name)) = (container, wanted)
+        && nodes.is_none_or(|(key, _)| matches!(key.shape, Shape::String | Shape::Any))
+    {
+        let comparisons = entries.len().max(1).ilog2() as usize + 1;
+        fuel.spend(comparisons)?;
+        return fuel.spend_on_text(comparisons * name.len()).map(|()| entries.position(name));
+    }
     for position in 0..container.count()? {
         fuel.spend(1)?;
         if equal(&container.element(position)?, wanted, fuel)? {

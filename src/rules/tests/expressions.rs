@@ -171,3 +171,16 @@ fn work_and_memory_are_bounded_for_every_record() {
         ""
     );
 }
+
+#[test]
+fn looking_up_every_key_and_finding_repeats_fit_the_budget_for_long_collections() {
+    let tags: serde_json::Map<_, _> = (0..10_000).map(|key| (format!("k{key}"), "v".into())).collect();
+    let record = serde_json::json!({"n": 1, "tags": tags, "free": Vec::from_iter((0..10_000).chain([7]))});
+    let truths = [
+        "message.tags.all(k, message.tags[k] == 'v') && !('k' in message.tags)",
+        "message.free.distinct().size() == 10000 && message.tags.map(k, k).distinct().size() == 10000",
+    ];
+    for truth in truths {
+        assert_eq!(complaints(truth, &record.to_string()), "", "{truth}");
+    }
+}
