@@ -82,6 +82,12 @@ pub(super) enum ColumnKind {
     Timestamp,
 }
 
+impl ColumnKind {
+    fn is_temporal(self) -> bool {
+        matches!(self, ColumnKind::Date | ColumnKind::Time | ColumnKind::Timestamp)
+    }
+}
+
 impl KeyShape {
     pub(in crate::rules) fn all_of(versions: &Versions, problems: &mut Problems) -> Vec<KeyShape> {
         let mut shapes: Vec<KeyShape> = Vec::new();
@@ -95,7 +101,18 @@ impl KeyShape {
                 }
                 Some(known) => {
                     for (known, column) in known.columns.iter_mut().zip(shape.columns) {
-                        known.kind = if known.kind == column.kind { known.kind } else { ColumnKind::Text };
+                        if known.kind == column.kind {
+                            continue;
+                        }
+                        if known.kind.is_temporal() || column.kind.is_temporal() {
+                            let (name, column) = (&shape.name, &column.name);
+                            let message = format!(
+                                "another rule looks into `{name}.{column}` with another type, \
+                                 and a date or time matches only its own"
+                            );
+                            problems.error(place, message);
+                        }
+                        known.kind = ColumnKind::Text;
                     }
                 }
             }

@@ -83,3 +83,12 @@ fn versions_must_agree_on_the_columns_of_a_reference() {
     let problems = rulebook(&[&by("plan"), &by("region").replace("1.0.0", "2.0.0")]).unwrap_err();
     assert!(problems.to_string().contains("looks into `plans` by the columns `plan`"), "{problems}");
 }
+
+#[test]
+fn a_date_cannot_share_a_column_with_another_type() {
+    let field =
+        |kind: &str| format!("{{name: a_{kind}, logicalType: {kind}, relationships: [{{to: plans.plan}}]}}");
+    let shared = |other| rulebook(&[&contract(&[field("string"), field(other)].join(", "), "", "")]);
+    assert!(shared("date").unwrap_err().to_string().contains("`plans.plan` with another type"));
+    assert!(shared("integer").is_ok());
+}
