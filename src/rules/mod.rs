@@ -23,3 +23,4 @@ mod walk;
 pub use inspector::{Inspection, Inspector, Moment};
 pub use reference::{KeyError, KeySet, KeyShape, Reference, References};
 pub use rulebook::Rulebook;
+pub use values::spelling;

@@ -13,6 +13,7 @@ use crate::decode::{Fields, Value};
 use crate::model::stage::Outbox;
 use crate::model::tally::{Entry, Reading, Sample};
 use crate::model::{Sketch, Time};
+use crate::rules::spelling;
 
 /// Samples the records of one version of a contract.
 pub struct Sampler {
@@ -141,9 +142,7 @@ fn is_listed(value: Value<'_>, list: &[String]) -> bool {
 fn text_of(value: Value<'_>) -> Option<Cow<'_, str>> {
     match value {
         Value::Text(text) => Some(text.into()),
-        Value::Bool(value) => Some(if value { "true" } else { "false" }.into()),
-        Value::Number(number) => Some(number.to_string().into()),
-        _ => None,
+        _ => spelling(value).map(Cow::Owned),
     }
 }
 
@@ -154,4 +153,16 @@ fn slots_of(path: &str, fields: &[Field]) -> Option<Vec<usize>> {
         Kind::Object(children) => Some([vec![slot], slots_of(path, children)?].concat()),
         _ => None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Date;
+
+    #[test]
+    fn an_avro_date_is_listed_by_its_text() {
+        let (date, list) = (|text| Value::Date(Date::parse(text).unwrap()), ["2026-03-10".to_owned()]);
+        assert!(is_listed(date("2026-03-10"), &list) && !is_listed(date("2026-03-11"), &list));
+    }
 }
