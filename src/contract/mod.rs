@@ -7,6 +7,7 @@ mod field;
 mod model;
 mod odcs;
 pub mod outline;
+mod patterns;
 mod problem;
 mod rule;
 pub mod terms;
@@ -21,6 +22,7 @@ pub use model::{Contract, Envelope, Measure, NotEnforced, Reference, Waiver, Wri
 #[cfg(test)]
 pub use odcs::load;
 pub use odcs::{Document, LoadError, Reading, from_text, read_text};
+pub use patterns::PatternBudget;
 pub use problem::{Place, Problem, Problems, Severity, nearest, printable};
 pub use rule::{Check, Literal, Response, Rule, TextFormat, Zone};
 pub use terms::Terms;

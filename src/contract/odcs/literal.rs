@@ -5,7 +5,7 @@ use jiff::{Timestamp, civil};
 
 use super::reader::Reader;
 use super::yaml::{Node, Value};
-use crate::contract::{Field, Kind, Literal, TimeUnit, parse_formatted};
+use crate::contract::{Check, Field, Kind, Literal, TimeUnit, parse_formatted};
 use crate::model::{Date, DateTime, Number, Time, TimeOfDay};
 
 const MAX_NAME_LENGTH: usize = 256;
@@ -52,14 +52,6 @@ pub fn count<T: TryFrom<i64>>(text: &str) -> Result<T, String> {
 pub fn instant(text: &str) -> Result<Time, String> {
     let day = Date::parse(text.trim()).map(|date| Time(i64::from(date.0) * 86_400_000));
     day.map_or_else(|| text.parse(), Ok)
-}
-
-pub fn pattern(text: &str) -> Result<String, String> {
-    regex::Regex::new(text).map(|_| text.to_owned()).map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("the pattern cannot be used: {cause}")
-    })
 }
 
 /// `text` as a value of `field`.
@@ -116,6 +108,12 @@ fn timestamp(text: &str, field: &Field) -> Option<i128> {
 }
 
 impl Reader<'_> {
+    pub fn pattern(&mut self, node: &Node) -> Option<Check> {
+        let source = self.value(node, |text| Ok(text.to_owned()))?;
+        let admitted = self.patterns.admit(&source);
+        admitted.map(|()| Check::Pattern(source)).map_err(|cause| self.error(node, cause)).ok()
+    }
+
     /// The values that are not null, as values of `field`. YAML's types decide if it has none.
     pub fn literals<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>, field: &Field) -> Vec<Literal> {
         let read = |node: &Node| match (&field.kind, &node.value) {

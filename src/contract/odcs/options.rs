@@ -73,7 +73,11 @@ impl Reader<'_> {
 
     fn string_options(&mut self, options: &Node, draft: &mut Draft) {
         self.lengths(options, ["minLength", "maxLength"], draft);
-        self.option(options, "pattern", draft, |text| Ok(Some(Check::Pattern(literal::pattern(text)?))));
+        if let Some(node) = options.get("pattern")
+            && let Some(check) = self.pattern(node)
+        {
+            self.keyword_rule(draft, "pattern", check, node);
+        }
         let Some(node) = options.get("format") else { return };
         let Some(name) = self.value(node, literal::name) else { return };
         match TextFormat::NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(&name)) {

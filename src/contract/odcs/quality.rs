@@ -232,7 +232,7 @@ impl Reader<'_> {
             let listed = self.long_list(holder, "validValues");
             checks.push(Check::OneOf(self.literals(listed, field)));
         }
-        checks.extend(self.optional(arguments, "pattern", literal::pattern).map(Check::Pattern));
+        checks.extend(arguments.get("pattern").and_then(|node| self.pattern(node)));
         match (arguments.get("pattern"), &field.kind) {
             (Some(_), Kind::String) => {}
             (Some(pattern), _) => {

@@ -7,7 +7,9 @@ use super::identity::Uniqueness;
 use super::keys::Keys;
 use super::yaml::{Entry, Node, Value};
 use crate::contract::terms::Objective;
-use crate::contract::{Check, NotEnforced, Place, Problem, Problems, Reference, Response, Rule, nearest};
+use crate::contract::{
+    Check, NotEnforced, PatternBudget, Place, Problem, Problems, Reference, Response, Rule, nearest,
+};
 
 /// For lists of objects, rules and waivers. Properties and values have their own limits.
 pub const MAX_LIST_LENGTH: usize = 1000;
@@ -23,6 +25,7 @@ pub struct Reader<'a> {
     pub objectives: Vec<(Objective, Place)>,
     pub uniqueness: Vec<Uniqueness>,
     pub paths: HashSet<Arc<str>>,
+    pub patterns: PatternBudget,
     /// Whether to leave out what the document says of all its objects.
     pub skips_shared_terms: bool,
     /// How often each name of a rule or objective has been asked for.
@@ -39,6 +42,7 @@ impl<'a> Reader<'a> {
             objectives: Vec::new(),
             uniqueness: Vec::new(),
             paths: HashSet::new(),
+            patterns: PatternBudget::default(),
             skips_shared_terms: false,
             names: HashMap::new(),
         }

@@ -11,7 +11,7 @@ use super::parse::{MAX_DEPTH, parse, too_deep};
 use super::program::{Arithmetic, Fuel, Loop, LoopKind, Op};
 use super::types::Ty;
 use super::value::{Held, Val};
-use crate::contract::{Problem, Problems, Rule};
+use crate::contract::{PatternBudget, Problem, Problems, Rule};
 use crate::model::Number;
 use crate::rules::node::Node;
 
@@ -26,6 +26,7 @@ pub fn compile(
     rule: &Rule,
     nodes: &[Node],
     owner: Option<&Node>,
+    patterns: &mut PatternBudget,
     problems: &mut Problems,
 ) -> Option<Op> {
     let variables = Vec::from_iter(owner.map(|owner| ("value".to_owned(), Ty::of(owner))));
@@ -36,6 +37,7 @@ pub fn compile(
         depth: 0,
         loops: 0,
         fuel: Fuel::full(),
+        patterns,
         problems: Problems::default(),
     };
     let program = match parse(source) {
@@ -62,6 +64,7 @@ struct Compiler<'n> {
     loops: usize,
     /// For the calls that are worked out while loading.
     fuel: Fuel,
+    patterns: &'n mut PatternBudget,
     problems: Problems,
 }
 
@@ -316,14 +319,10 @@ impl<'n> Compiler<'n> {
     fn matches(&mut self, ops: Vec<Op>, types: &[Ty<'n>]) -> Typed<'n> {
         match <[Op; 2]>::try_from(ops) {
             Ok([text, Op::Constant(Val::Text(pattern))]) if types[0].may_be(&Ty::Text) => {
-                match Regex::new(&pattern) {
-                    Ok(pattern) => (Op::Matches(Box::new(text), pattern), Ty::Bool),
-                    Err(error) => {
-                        let error = error.to_string();
-                        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                        self.refuse(format!("the pattern cannot be used: {cause}"))
-                    }
+                if let Err(cause) = self.patterns.admit(&pattern) {
+                    return self.refuse(cause);
                 }
+                (Op::Matches(Box::new(text), Regex::new(&pattern).expect("it was just compiled")), Ty::Bool)
             }
             _ => self.refuse("matches() takes a string and a pattern that is written out"),
         }

@@ -24,7 +24,7 @@ use self::value::Val;
 use super::findings::Findings;
 use super::message::prose;
 use super::node::{Node, Shape};
-use crate::contract::{Check, Contract, Problems, Rule};
+use crate::contract::{Check, Contract, PatternBudget, Problems, Rule};
 use crate::decode::Value;
 
 #[derive(Debug)]
@@ -46,11 +46,12 @@ impl Expression {
             .into_iter()
             .flat_map(|field| field.rules.iter().map(|rule| (rule, Some(&field.path))));
         let rules = of_fields.chain(contract.rules.iter().map(|rule| (rule, None)));
+        let mut patterns = PatternBudget::default();
         let compiled = rules.filter_map(|(rule, path)| {
             let Check::Expression(source) = &rule.check else { return None };
             let (owner, node) = path.and_then(|path| find(path, nodes.iter().collect())).unzip();
             Some(Expression {
-                program: compile::compile(source, rule, nodes, node, problems)?,
+                program: compile::compile(source, rule, nodes, node, &mut patterns, problems)?,
                 complaint: rule
                     .description
                     .as_deref()
