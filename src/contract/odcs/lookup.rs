@@ -73,6 +73,7 @@ impl Reader<'_> {
         if let Some(declared) = contract.fields.iter().find(is_same) {
             return Some(declared.path.clone());
         }
+        self.has_room_for_field(node).then(|| self.implied_fields += 1)?;
         let bare = Field::untyped(name, name.into(), &node.place);
         contract.fields.push(Field { origin, physical_name: physical_name.to_owned(), kind, ..bare });
         Some(name.into())

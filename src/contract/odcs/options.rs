@@ -169,7 +169,11 @@ impl Reader<'_> {
         for node in self.list(options, "required") {
             let Some(name) = self.value(node, literal::name) else { continue };
             let index = members.iter().position(|member| member.name == name || member.physical_name == name);
+            if index.is_none() && !self.has_room_for_field(node) {
+                return;
+            }
             let index = index.unwrap_or_else(|| {
+                self.implied_fields += 1;
                 let bare = Field::untyped(&name, join(&draft.field.path, &name).into(), &node.place);
                 members.push(Field { sensitive: draft.field.sensitive, ..bare });
                 members.len() - 1

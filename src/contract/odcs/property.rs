@@ -46,11 +46,19 @@ enum Type {
 }
 
 impl Reader<'_> {
+    /// Reports the limit at `node` if it is reached.
+    pub fn has_room_for_field(&mut self, node: &Node) -> bool {
+        let has_room = self.paths.len() + self.implied_fields < MAX_FIELDS;
+        if !has_room {
+            self.error(node, format!("the object has more than {MAX_FIELDS} properties"));
+        }
+        has_room
+    }
+
     pub fn properties(&mut self, node: &Node, parent: &Parent) -> Vec<Field> {
         let (mut fields, mut taken) = (Vec::new(), HashSet::new());
         for property in self.long_list(node, "properties") {
-            if self.paths.len() >= MAX_FIELDS {
-                self.error(property, format!("the object has more than {MAX_FIELDS} properties"));
+            if !self.has_room_for_field(property) {
                 break;
             }
             let Some(name) = self.property_name(property, parent) else { continue };

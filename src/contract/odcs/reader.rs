@@ -25,6 +25,8 @@ pub struct Reader<'a> {
     pub objectives: Vec<(Objective, Place)>,
     pub uniqueness: Vec<Uniqueness>,
     pub paths: HashSet<Arc<str>>,
+    /// Those that a setting names and no property declares.
+    pub implied_fields: usize,
     pub patterns: PatternBudget,
     /// Whether to leave out what the document says of all its objects.
     pub skips_shared_terms: bool,
@@ -42,6 +44,7 @@ impl<'a> Reader<'a> {
             objectives: Vec::new(),
             uniqueness: Vec::new(),
             paths: HashSet::new(),
+            implied_fields: 0,
             patterns: PatternBudget::default(),
             skips_shared_terms: false,
             names: HashMap::new(),

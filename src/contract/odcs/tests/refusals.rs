@@ -100,3 +100,14 @@ fn a_contract_cannot_write_to_the_terminal() {
     let problems = try_compile(r#""\e[2J": 1"#).unwrap_err().to_string();
     assert!(problems.contains("\\u{1b}[2J") && !problems.contains('\x1b'), "{problems}");
 }
+
+#[test]
+fn fields_that_are_only_named_count_as_properties() {
+    let names = Vec::from_iter((0..1000).map(|number| format!("m{number}"))).join(", ");
+    let object = |number| {
+        format!("{{name: o{number}, logicalType: object, logicalTypeOptions: {{required: [{names}]}}}}")
+    };
+    let objects = |count| format!("properties: [{}]", Vec::from_iter((0..count).map(object)).join(", "));
+    assert!(try_compile(&objects(2)).is_ok());
+    assert!(try_compile(&objects(11)).unwrap_err().to_string().contains("more than 10000 properties"));
+}
