@@ -66,8 +66,8 @@ impl<'s> Walker<'s> {
             }
             ("int" | "long", _) => Form::Integer,
             ("float" | "double", _) | ("bytes", "big-decimal") => Form::Number,
-            ("bytes" | "fixed", "decimal") if schema["precision"].is_u64() => Form::Number,
-            ("string" | "fixed", "uuid") => {
+            ("bytes" | "fixed", "decimal") if is_sound_decimal(schema) => Form::Number,
+            ("string" | "fixed", "uuid") if kind == "string" || schema["size"] == 16 => {
                 let options = [("format".to_owned(), "uuid".into())].into_iter().collect();
                 return Ok(Outline { options, ..Outline::of(Form::String) });
             }
@@ -104,6 +104,12 @@ impl<'s> Walker<'s> {
         }
         Ok(Outline::of(Form::Object { members, open: false }))
     }
+}
+
+/// Avro ignores a logical type that makes no sense, and so does the decoder.
+fn is_sound_decimal(schema: &Value) -> bool {
+    let scale = schema.get("scale").map_or(Some(0), Value::as_u64);
+    schema["precision"].as_u64().zip(scale).is_some_and(|(precision, scale)| precision >= scale.max(1))
 }
 
 /// The full name that `schema` defines, if any, and the namespace inside it.

@@ -182,7 +182,9 @@ fn fit(form: &Form, field: &Field, times_are_text: bool) -> Fit {
         (Kind::Integer, Form::Number) => Fit::Sometimes,
         (Kind::Object(_), Form::Map(_)) | (Kind::Map { .. }, Form::Object { .. }) => Fit::Always,
         (Kind::Timestamp | Kind::Date | Kind::Time, Form::String) => Fit::Always,
-        (Kind::Timestamp | Kind::Date | Kind::Time, Form::Integer) if field.time_unit.is_some() => {
+        (Kind::Timestamp | Kind::Date | Kind::Time, Form::Integer | Form::Number)
+            if field.time_unit.is_some() =>
+        {
             Fit::Always
         }
         (Kind::String, Form::Timestamp { .. } | Form::Date | Form::Time) if times_are_text => Fit::Always,

@@ -29,7 +29,7 @@ impl Condition {
             } else {
                 let (kind, written) = (text("type").unwrap_or("untyped"), text("expr").unwrap_or(&name));
                 conditions.push(Condition {
-                    source: if kind == "CEL" { unguarded(written) } else { written.to_owned() },
+                    source: written.to_owned(),
                     obstacle: (kind != "CEL").then(|| format!("it is of type {kind}")),
                     description: text("doc").map(str::to_owned),
                     // A rule for both directions has two actions, the one for writing first.
@@ -40,23 +40,4 @@ impl Condition {
         }
         (conditions, notes)
     }
-}
-
-/// Rewrites Confluent's `guard ; body`, which passes when the guard is false, as plain CEL.
-fn unguarded(source: &str) -> String {
-    let (mut quote, mut escaped) = (None, false);
-    for (index, character) in source.char_indices() {
-        match (character, quote) {
-            _ if escaped => escaped = false,
-            ('\\', Some(_)) => escaped = true,
-            ('"' | '\'', None) => quote = Some(character),
-            (_, Some(open)) if character == open => quote = None,
-            (';', None) => {
-                let (guard, body) = (source[..index].trim(), source[index + 1..].trim());
-                return if guard.is_empty() { body.to_owned() } else { format!("!({guard}) || ({body})") };
-            }
-            _ => {}
-        }
-    }
-    source.to_owned()
 }

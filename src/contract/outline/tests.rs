@@ -132,6 +132,20 @@ fn a_schema_is_held_against_a_contract() {
 }
 
 #[test]
+fn a_logical_type_that_the_decoder_ignores_is_drafted_as_bytes() {
+    let drafted = |written: &str| {
+        let field = drafted(&avro(written), Vec::new()).fields.remove(0);
+        (field.kind.name(), Vec::from_iter(field.rules.into_iter().map(|rule| rule.check)))
+    };
+    for written in [
+        r#"{"type":"bytes","logicalType":"decimal","precision":2,"scale":4}"#,
+        r#"{"type":"fixed","name":"U","size":8,"logicalType":"uuid"}"#,
+    ] {
+        assert_eq!(drafted(written), drafted("\"bytes\""), "{written}");
+    }
+}
+
+#[test]
 fn a_rule_set_keeps_its_conditions() {
     let (conditions, notes) = Condition::from_rule_set(&json!({"domainRules": [
         {"name": "a.b", "kind": "CONDITION", "type": "CEL", "expr": "message.f != ';' ; size(message.f) > 1"},
@@ -143,10 +157,7 @@ fn a_rule_set_keeps_its_conditions() {
     let contract = drafted(&avro("\"string\""), conditions);
     let rules: Vec<_> =
         contract.rules.iter().map(|rule| format!("{} {} {}", rule.name, rule.response, rule.check)).collect();
-    assert_eq!(
-        rules,
-        ["a-b quarantine !(message.f != ';') || (size(message.f) > 1)", "soft warn !has(message.f)"]
-    );
+    assert_eq!(rules, ["a-b quarantine message.f != ';' ; size(message.f) > 1", "soft warn !has(message.f)"]);
     assert_eq!((contract.not_enforced.len(), notes.len()), (1, 2));
 }
 
