@@ -11,11 +11,8 @@ use self::periods::Periods;
 use self::seconds::Seconds;
 use crate::contract::Terms;
 use crate::model::stage::{Outbox, Stream, Written};
-use crate::model::tally::{Entry, Quarantined, Resolved, is_plausible};
+use crate::model::tally::{Entry, Quarantined, Resolved, booked_name, is_plausible};
 use crate::model::{Code, EventId, Facts, Source, Time, Verdict, Violation};
-
-/// A longer customer is cut, and ends in a hash of the whole.
-const MAX_CUSTOMER_BYTES: usize = 256;
 
 /// A record that admit has published.
 #[derive(Clone, Copy, Debug)]
@@ -93,8 +90,8 @@ impl Tallier {
         if record.tombstone && record.verdict == Verdict::Clean {
             return;
         }
-        let shortened = record.facts.customer.filter(|name| name.len() > MAX_CUSTOMER_BYTES).map(shorten);
-        let customer = shortened.as_deref().or(record.facts.customer);
+        let customer = record.facts.customer.map(booked_name);
+        let customer = customer.as_deref();
         match (record.replay_of, record.verdict) {
             (None, Verdict::Quarantine) => {
                 self.seconds.count(record);
@@ -192,11 +189,4 @@ impl Tallier {
         self.resolved.clear();
         self.clocks.clear();
     }
-}
-
-#[cold]
-fn shorten(customer: &str) -> String {
-    const HASH_BYTES: usize = 33;
-    let end = (0..=MAX_CUSTOMER_BYTES - HASH_BYTES).rfind(|end| customer.is_char_boundary(*end));
-    format!("{}~{:032x}", &customer[..end.unwrap_or(0)], xxhash_rust::xxh3::xxh3_128(customer.as_bytes()))
 }

@@ -3,6 +3,7 @@
 //! Several workers' transactions interleave in the topic, so each entry makes sense alone. The order of
 //! fields and variants is a stored format.
 
+use std::borrow::Cow;
 use std::ops::{Add, AddAssign, Neg, Range, Sub};
 use std::time::Duration;
 
@@ -10,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::stage::{MAX_STORED_BYTES, Outbox, Stream};
 use super::{Amount, Code, Decision, EventId, Record, Sketch, Source, Time, stored};
+
+const MAX_CUSTOMER_BYTES: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Entry<'a> {
@@ -247,4 +250,15 @@ pub struct Gap {
     /// The partition's last mark, or [`Time::MIN`]. The lost records arrived after it.
     pub last_mark: Time,
     pub accepted: Time,
+}
+
+/// What the books call a customer. A long name is cut, and ends in a hash of the whole.
+#[inline]
+pub fn booked_name(customer: &str) -> Cow<'_, str> {
+    const HASH_BYTES: usize = 33;
+    if customer.len() <= MAX_CUSTOMER_BYTES {
+        return customer.into();
+    }
+    let start = &customer[..customer.floor_char_boundary(MAX_CUSTOMER_BYTES - HASH_BYTES)];
+    format!("{start}~{:032x}", xxhash_rust::xxh3::xxh3_128(customer.as_bytes())).into()
 }

@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use crate::kafka::{Cluster, Point, Scan};
 use crate::ledger::status::{Standing, Status};
-use crate::model::tally::Count;
+use crate::model::tally::{Count, booked_name};
 use crate::model::{Record, Time};
 
 /// A period is revised only after its end, but replicas' clocks may differ.
@@ -81,11 +81,33 @@ impl History {
 
     /// Whether the period may be invoiced, to `customer` or to everyone.
     pub fn is_billable(&self, customer: Option<&str>) -> bool {
-        let is_held =
-            |name: &str| self.accounts.get(&Some(name.to_owned())).is_some_and(|account| account.held);
+        let is_held = |name: &str| {
+            self.accounts.get(&Some(booked_name(name).into())).is_some_and(|account| account.held)
+        };
         self.revisions.last().is_some_and(|last| {
             last.status == Standing::Sealed
                 || !last.holds_everyone && customer.is_some_and(|name| !is_held(name))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_held_customer_is_found_under_a_name_that_the_books_have_cut() {
+        let name = "é".repeat(150);
+        let golden = include_str!("../../../tests/golden/status.v1.jsonl").lines().next().unwrap();
+        let status = Status {
+            status: Standing::Withheld,
+            holds_everyone: false,
+            ..serde_json::from_str(golden).unwrap()
+        };
+        let mut history = History { revisions: vec![status], ..History::of(Time(0)) };
+        history
+            .accounts
+            .insert(Some(booked_name(&name).into()), Account { held: true, ..Account::default() });
+        assert!(!history.is_billable(Some(&name)) && history.is_billable(Some(&(name + "x"))));
     }
 }

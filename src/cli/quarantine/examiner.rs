@@ -9,6 +9,7 @@ use crate::cli::live::{keys_in_file, keys_in_topic, patiently};
 use crate::cli::target::Target;
 use crate::contract::{Contract, Versions};
 use crate::decode::{Format, NoSchema, SchemaKey, Schemas, WriterSchema, frame, render};
+use crate::model::tally::booked_name;
 use crate::model::{Amount, EventId, Fingerprint, Record, Time, Violation};
 use crate::registry::SchemaCache;
 use crate::rules::{Inspector, KeySet, Moment, Reference, References, Rulebook};
@@ -91,7 +92,7 @@ impl Examiner {
                     fingerprint: inspection.facts.fingerprint,
                     event_time: inspection.facts.event_time,
                     measure: inspection.facts.measure.unwrap_or_default(),
-                    customer: inspection.facts.customer.map(String::from),
+                    customer: inspection.facts.customer.map(|name| booked_name(name).into()),
                     violations: inspection.violations,
                 }),
             })

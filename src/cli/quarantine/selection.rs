@@ -13,6 +13,7 @@ use crate::contract::{Calendar, printable};
 use crate::decode::SchemaKey;
 use crate::ledger::Audit;
 use crate::model::stage::Stream;
+use crate::model::tally::booked_name;
 use crate::model::tally::{Count, is_plausible};
 use crate::model::{Amount, Code, Owned, Source, Time};
 
@@ -144,8 +145,9 @@ impl Selection {
 
     fn matches(&self, particulars: &Particulars) -> bool {
         let (earliest, time) = (*particulars.times.start(), particulars.time());
-        any_of(&self.filter.customer, |customer| particulars.customer.as_ref() == Some(customer))
-            && self.period.as_ref().is_none_or(|period| earliest < period.end && period.start <= time)
+        any_of(&self.filter.customer, |customer| {
+            particulars.customer.as_deref() == Some(&booked_name(customer))
+        }) && self.period.as_ref().is_none_or(|period| earliest < period.end && period.start <= time)
             && self.filter.since.is_none_or(|since| since <= time)
             && self.filter.until.is_none_or(|until| time < until)
     }
