@@ -200,6 +200,11 @@ pub struct PeriodTerms {
     pub control_totals: Option<Vec<String>>,
 }
 
+impl PeriodTerms {
+    /// A record with no readable time holds every period within the grace.
+    pub const MAX_LENGTHS_IN_GRACE: u32 = 10_000;
+}
+
 /// Read it with `str::parse`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PeriodLength {
@@ -209,6 +214,17 @@ pub enum PeriodLength {
     Days(u32),
     /// A local calendar month.
     Month,
+}
+
+impl PeriodLength {
+    /// That of the shortest such period, but for daylight saving.
+    pub fn least(self) -> Duration {
+        Duration::from_secs(match self {
+            PeriodLength::Seconds(seconds) => seconds.into(),
+            PeriodLength::Days(days) => u64::from(days) * 86_400,
+            PeriodLength::Month => 28 * 86_400,
+        })
+    }
 }
 
 impl std::str::FromStr for PeriodLength {

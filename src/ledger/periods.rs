@@ -20,6 +20,8 @@ use crate::model::tally::{ControlTotal, Extent, Gap, Totals};
 pub const MAX_SETTLED: usize = if cfg!(test) { 200 } else { 10_000 };
 /// After a long outage the clock catches up in steps, so that no transaction grows with the outage.
 const MAX_OPENED_AT_ONCE: usize = 1_000;
+/// Only damaged times span more, since a grace is limited. The margin is for days of 23 hours.
+const MAX_SPANNED: u32 = PeriodTerms::MAX_LENGTHS_IN_GRACE / 10 * 11;
 const REPORTED: usize = 12;
 const REASONS_REPORTED: usize = 5;
 
@@ -126,15 +128,18 @@ impl Periods {
         start
     }
 
-    /// Changes each period from the one around `first` to the one around `last`.
+    /// Changes each period from the one around `last` back to the one around `first`.
     fn change(&mut self, first: Time, last: Time, mut change: impl FnMut(&mut Period)) {
-        let mut time = first;
-        while time <= last.min(Time(Time::MAX.0 - 1)) {
+        let mut time = last.min(Time(Time::MAX.0 - 1));
+        for _ in 0..MAX_SPANNED {
             let period = self.at(time);
             change(period);
-            let Range { start, end } = period.bounds;
+            let start = period.bounds.start;
             self.changed.insert(start);
-            time = end;
+            if start <= first {
+                break;
+            }
+            time = Time(start.0 - 1);
         }
     }
 

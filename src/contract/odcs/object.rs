@@ -8,7 +8,7 @@ use super::lookup::{DATED, NUMERIC, SCALAR};
 use super::property::Parent;
 use super::reader::Reader;
 use super::yaml::Node;
-use crate::contract::terms::{PeriodTerms, time_zone};
+use crate::contract::terms::{PeriodLength, PeriodTerms, time_zone};
 use crate::contract::{Check, Contract, Envelope, Measure, Response, WriterSchema};
 use crate::model::parse_duration;
 
@@ -105,7 +105,11 @@ impl Reader<'_> {
             Some(Ok(wanted)) => wanted.then(Vec::new),
             _ => node.get("controlTotals").map(|_| self.names_at(node, "controlTotals")),
         };
-        let length = self.required(node, "length", str::parse)?;
+        let length: PeriodLength = self.required(node, "length", str::parse)?;
+        let most = PeriodTerms::MAX_LENGTHS_IN_GRACE;
+        if grace > length.least() * most {
+            self.error(node, format!("`grace` is more than {most} times `length`"));
+        }
         Some(PeriodTerms { length, grace, timezone, per: per.as_deref().map(str::to_owned), control_totals })
     }
 }

@@ -55,6 +55,7 @@ fn a_setting_is_refused_with_its_cause() {
         dedupeWindow: 24 | is not a duration
         identity: '@ce.id' | with `envelope: cloudevents`
         period: {length: 1h, per: id} | `id` is sensitive
+        period: {length: 1s, grace: 30d} | more than 10000 times `length`
         period: {length: 7m} | is not a period length
         period: {length: 1d, timezone: Mars/Olympus} | is not a time zone
         objectives: [{latency: 1s}] | needs `eventTime`
