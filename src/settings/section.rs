@@ -96,6 +96,17 @@ impl Section<'_> {
 
     /// The message never repeats the value, which may be a secret.
     fn scalar(&self, key: &str, value: Value) -> Option<String> {
+        // YAML reads `007` as 7 and `2026.10` as 2026.1, and what was typed is lost by now.
+        let is_credential = ["password", "secret", "username", "token"].iter().any(|end| key.ends_with(end));
+        let is_rewritten = match value.kind {
+            ValueKind::Float(_) => true,
+            ValueKind::I64(_) | ValueKind::Boolean(_) => is_credential,
+            _ => false,
+        };
+        if is_rewritten {
+            self.error(key, "put this value in quotes, or YAML may not keep it as it is typed");
+            return None;
+        }
         value.into_string().map_err(|_| self.error(key, "a single value is expected")).ok()
     }
 

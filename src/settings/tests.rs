@@ -90,3 +90,15 @@ fn two_gates_cannot_share_an_output() {
     let text = format!("kafka: {{brokers: b}}\ngates: {{one: {gate}1}}, two: {gate}2}}}}");
     assert!(refusal(&text).contains("gate `one` also writes to `billing`"));
 }
+
+#[test]
+fn a_value_that_yaml_would_rewrite_must_be_quoted() {
+    let text = "kafka: {brokers: b, properties: {sasl.password: 007123}}
+registry: {url: 'http://127.0.0.1:1', token: 1e5}
+gates: {g: {contract: c, input: a, clean: 2026.10, quarantine: q}}";
+    assert_eq!(refusal(text).matches("put this value in quotes").count(), 3);
+    let quoted = ["007123", "1e5", "2026.10"]
+        .iter()
+        .fold(text.to_owned(), |text, value| text.replace(value, &format!("'{value}'")));
+    assert_eq!(read(&quoted, &[]).unwrap().kafka.properties["sasl.password"], "007123");
+}
