@@ -1,10 +1,11 @@
 //! Notices that files have changed, whether in place or behind a link, as in a mounted ConfigMap.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
-/// Where a path leads, with that file's length and time. `None` if it cannot be read.
-type Stamp = Option<(PathBuf, u64, SystemTime)>;
+/// Where a path leads, with that file's length and time of change. `None` if it cannot be read.
+/// Unlike the time of modification, that also moves with `chmod` and `cp -p`.
+type Stamp = Option<(PathBuf, u64, [i64; 2])>;
 
 pub struct Changes {
     paths: Vec<PathBuf>,
@@ -39,7 +40,28 @@ impl Changes {
 fn stamps(paths: &[PathBuf]) -> Vec<Stamp> {
     let stamp = |path: &PathBuf| {
         let metadata = path.metadata().ok()?;
-        Some((path.canonicalize().ok()?, metadata.len(), metadata.modified().ok()?))
+        Some((path.canonicalize().ok()?, metadata.len(), [metadata.ctime(), metadata.ctime_nsec()]))
     };
     paths.iter().map(stamp).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_copy_with_the_same_length_and_time_of_modification_is_noticed() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "a").unwrap();
+        let modified = fs::metadata(&file).unwrap().modified().unwrap();
+        let mut changes = Changes::new(vec![file.path().into()]);
+        // File times move in ticks.
+        std::thread::sleep(Duration::from_millis(30));
+        fs::write(&file, "b").unwrap();
+        file.as_file().set_modified(modified).unwrap();
+        assert_eq!([(); 3].map(|()| changes.has_settled_anew()), [false, true, false]);
+    }
 }
