@@ -6,7 +6,7 @@ use anyhow::Context as _;
 
 use super::Finding;
 use super::target::{Target, TargetArgs};
-use crate::cli::output::OutputFormat;
+use crate::cli::output::{OutputFormat, printable_json};
 use crate::contract::printable;
 use crate::kafka::{Point, Scan};
 use crate::model::Decision;
@@ -25,7 +25,7 @@ pub fn run(args: Args) -> anyhow::Result<Finding> {
     each_decision(&args.target.open()?, |decision| {
         let Decision { time, actor, action, reason } = &decision;
         let line = match args.format {
-            OutputFormat::Json => serde_json::to_string(&decision)?,
+            OutputFormat::Json => printable_json(&serde_json::to_string(&decision)?),
             OutputFormat::Text => printable(&format!("{time}  {actor}: {action} ({reason})")),
         };
         Ok(writeln!(out, "{line}")?)

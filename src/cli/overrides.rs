@@ -73,9 +73,9 @@ pub fn run(command: Override) -> anyhow::Result<Finding> {
             vec![Action::Resume { trips, quiet_until: Time::now() + quiet_for }]
         }
     };
-    let said: Vec<_> = actions.iter().map(ToString::to_string).collect();
+    let said: String = actions.iter().map(|action| format!("recorded: {action}\n")).collect();
     decide(&target, &common.signature, actions)?;
-    said.iter().for_each(|action| println!("recorded: {action}"));
+    super::output::print(&said)?;
     Ok(Finding::Fine)
 }
 

@@ -15,7 +15,7 @@ use self::wait::wait;
 use super::decide::{Signature, decide, short_text};
 use super::target::{Target, TargetArgs};
 use super::{Finding, books};
-use crate::cli::output::OutputFormat;
+use crate::cli::output::{OutputFormat, printable_json};
 use crate::ledger::Audit;
 use crate::ledger::status::{Standing, Status};
 use crate::model::stage::Stream;
@@ -109,7 +109,7 @@ pub fn run(command: Command) -> anyhow::Result<Finding> {
 }
 
 fn write_json(out: &mut impl Write, value: &impl Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(out, "{}", serde_json::to_string(value)?)?)
+    Ok(writeln!(out, "{}", printable_json(&serde_json::to_string(value)?))?)
 }
 
 fn audit(target: &Target) -> anyhow::Result<Audit> {
