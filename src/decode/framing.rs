@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::model::{Code, Headers, Violation};
 
-const SCHEMA_HEADER: &str = "__value_schema_id";
+pub const SCHEMA_HEADER: &str = "__value_schema_id";
 
 /// How a gate's values are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

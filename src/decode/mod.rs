@@ -18,7 +18,7 @@ mod tape;
 
 pub use decoder::Decoder;
 pub use fields::{Entries, Fields, Items, Value};
-pub use framing::{Format, SchemaKey, frame};
+pub use framing::{Format, SCHEMA_HEADER, SchemaKey, frame};
 pub use render::{MASK, render, whole};
 pub use schema::{FixedSchemas, NoSchema, Schemas, WriterSchema};
 

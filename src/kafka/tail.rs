@@ -62,14 +62,14 @@ impl Tail {
         Ok(())
     }
 
-    /// Shows `visit` the records that have come, each with the index of its topic. Returns whether more
-    /// may be ready. After an error the tail has missed something, and must be made anew.
+    /// Shows `visit` the records that have come, each with the index of its topic.
+    /// After an error the tail has missed something, and must be made anew.
     pub fn read(
         &mut self,
         patience: Duration,
         mut visit: impl FnMut(usize, &Record<'_>),
-    ) -> anyhow::Result<bool> {
-        let more = self.reader.poll(patience, &mut self.events);
+    ) -> anyhow::Result<()> {
+        self.reader.poll(patience, &mut self.events);
         for (part, event) in self.events.drain(..) {
             let position = match event {
                 Event::Record(message) => {
@@ -86,7 +86,7 @@ impl Tail {
             self.positions.insert(part, position);
         }
         self.settle();
-        Ok(more)
+        Ok(())
     }
 
     fn settle(&mut self) {

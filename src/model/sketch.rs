@@ -75,6 +75,7 @@ impl Sketch {
     }
 }
 
+#[cfg(test)]
 impl FromIterator<f64> for Sketch {
     fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Sketch {
         let mut sketch = Sketch::default();

@@ -97,4 +97,9 @@ impl Violation {
     pub fn of_record(code: Code, rule: &str, message: impl Into<String>) -> Violation {
         Violation { code, field: None, rule: rule.into(), message: message.into() }
     }
+
+    pub fn too_large(size: usize, limit: usize) -> Violation {
+        let message = format!("{size} bytes are more than the limit of {limit}");
+        Violation::of_record(Code::TooLarge, "record.size", message)
+    }
 }

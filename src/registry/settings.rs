@@ -4,10 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 use reqwest::Url;
-use serde::Deserialize;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RegistrySettings {
     /// The base of the API. It may hold a user name and password.
     pub url: Secret,
@@ -26,8 +24,7 @@ pub struct RegistrySettings {
 }
 
 /// Text that `Debug` does not show.
-#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secret(pub(super) String);
 
 impl fmt::Debug for Secret {

@@ -96,9 +96,7 @@ impl Judge {
         }
 
         if record.size() > self.max_record_size {
-            let message =
-                format!("{} bytes are more than the limit of {}", record.size(), self.max_record_size);
-            remarks.violations.push(Violation::of_record(Code::TooLarge, "record.size", message));
+            remarks.violations.push(Violation::too_large(record.size(), self.max_record_size));
             remarks.stub = Some(Stub::of(&record));
             record = Record::of(&[]);
         } else if offered.purpose == Purpose::ControlTotal {

@@ -30,6 +30,7 @@ pub use self::board::read_notices;
 pub use self::charter::check_charter;
 pub use self::contracts::load_rulebook;
 use self::gate::Gate;
+pub use self::gate::STAGES;
 use self::http::Site;
 pub use self::logging::start_logging;
 pub use self::start::{Broker, check_files};

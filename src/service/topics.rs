@@ -49,7 +49,12 @@ pub fn prepare(gate: &Gate, cluster: &Cluster, threads: &Threads) -> anyhow::Res
 fn inspect(gate: &Gate, cluster: &Cluster) -> anyhow::Result<Vec<Flaw>> {
     let (settings, kafka) = (&gate.settings, cluster.connection().settings());
     let inputs = settings.producers_topics().into_iter().map(|topic| cluster.partitions(&topic));
-    let widest = inputs.collect::<anyhow::Result<Vec<_>>>()?.into_iter().max().unwrap_or(1);
+    let widest = inputs
+        .collect::<anyhow::Result<Vec<_>>>()?
+        .into_iter()
+        .take(settings.inputs.len())
+        .max()
+        .unwrap_or(1);
     let brokers = cluster.brokers(&settings.inputs[0])?;
     let vital = |message| Flaw { is_vital: true, message };
     let (mut present, mut missing, mut flaws) = (Vec::new(), Vec::new(), Vec::new());
@@ -68,7 +73,7 @@ fn inspect(gate: &Gate, cluster: &Cluster) -> anyhow::Result<Vec<Flaw>> {
     }
     let admin = Admin::new(cluster.connection())?;
     if !missing.is_empty() {
-        let refused = admin.create(&missing, kafka.replication_factor.unwrap_or(brokers.min(3) as i32))?;
+        let refused = admin.create(&missing, kafka.replicas(brokers))?;
         if refused.is_empty() && flaws.is_empty() {
             bail!("{} topics are being created", missing.len());
         }

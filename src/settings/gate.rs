@@ -11,6 +11,7 @@ use crate::model::stage::Stream;
 use crate::model::{Time, parse_duration};
 
 const MIB: usize = 1 << 20;
+pub const DEFAULT_MAX_RECORD_SIZE: usize = MIB;
 const LARGEST_RECORD_LIMIT: usize = 32 * MIB;
 
 #[derive(Clone, Debug)]
@@ -96,7 +97,7 @@ impl GateSettings {
             dedupe_memory: section
                 .parsed("dedupe_memory", |text| parse_size(text, 1024, usize::MAX))
                 .unwrap_or(1024 * MIB),
-            max_record_size: max_record_size.unwrap_or(MIB),
+            max_record_size: max_record_size.unwrap_or(DEFAULT_MAX_RECORD_SIZE),
             workers: section.count("workers", 64).unwrap_or(1) as usize,
         }
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use config::builder::DefaultState;
 use config::{Config, ConfigBuilder, Environment, File, FileFormat};
 
-pub use self::gate::{GateSettings, ReferenceSettings, ReferenceSource, StartFrom};
+pub use self::gate::{DEFAULT_MAX_RECORD_SIZE, GateSettings, ReferenceSettings, ReferenceSource, StartFrom};
 pub use self::kafka::{FIXED_PROPERTIES, KafkaSettings};
 use self::section::{Reading, Section};
 use crate::contract::{Place, Problems};

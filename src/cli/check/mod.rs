@@ -29,6 +29,7 @@ use crate::contract::{LoadError, Problems};
 use crate::decode::Format;
 use crate::model::{Time, parse_duration};
 use crate::rules::Rulebook;
+use crate::settings::DEFAULT_MAX_RECORD_SIZE;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,8 +67,6 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", requires = "config", value_parser = parse_duration)]
     since: Option<Duration>,
 }
-
-const DEFAULT_MAX_RECORD_SIZE: usize = 1 << 20;
 
 pub fn run(args: &Args) -> Result<Finding> {
     let settings = args.config.as_deref().map(load_settings).transpose()?;

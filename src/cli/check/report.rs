@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::judge::Source;
 use super::profile::Profile;
 use crate::cli::Finding;
+use crate::cli::output::counted;
 use crate::contract::{Versions, printable};
 use crate::model::{Amount, Code, Verdict, Violation};
 use crate::rules::Inspection;
@@ -159,7 +160,7 @@ impl Report {
             _ => format!("{} ({records})", contract.label()),
         });
         let labels = printable(&labels.collect::<Vec<_>>().join(", "));
-        let mut text = format!("{} checked against {labels}\n", counted(self.records()));
+        let mut text = format!("{} checked against {labels}\n", counted(self.records() as usize, "record"));
         let width = self.records().to_string().len();
         for (verdict, total) in Verdict::ALL.into_iter().zip(self.totals) {
             let units = self.units(total).map(|units| format!("  ({units})")).unwrap_or_default();
@@ -175,7 +176,12 @@ impl Report {
             }
             let units = self.units(group.total).map(|units| format!(", {units}")).unwrap_or_default();
             let stop = if group.can_stop { "; can stop the feed" } else { "" };
-            writeln!(text, "  {} ({code}): {}{units}{stop}", printable(rule), counted(group.total.records))?;
+            writeln!(
+                text,
+                "  {} ({code}): {}{units}{stop}",
+                printable(rule),
+                counted(group.total.records as usize, "record")
+            )?;
             for example in &group.examples {
                 writeln!(text, "    {}", printable(example))?;
             }
@@ -207,8 +213,4 @@ impl Section {
             Section::Waived => "Waived",
         }
     }
-}
-
-fn counted(records: u64) -> String {
-    format!("{records} record{}", if records == 1 { "" } else { "s" })
 }

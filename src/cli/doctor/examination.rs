@@ -10,6 +10,7 @@ use crate::kafka::{
     Access, Admin, Cluster, Layout, Operation, Presence, Refusal, Rights, TopicConfig, Writer,
 };
 use crate::model::format_duration;
+use crate::service::STAGES;
 use crate::settings::{GateSettings, StartFrom};
 
 /// An outage of the gate should be allowed to last this long.
@@ -159,7 +160,7 @@ impl<'a> Examination<'a> {
     }
 
     fn groups(&mut self) -> anyhow::Result<()> {
-        let mut groups = Vec::from(["screen", "admit", "ledger"].map(|stage| self.gate.prefix() + stage));
+        let mut groups = Vec::from(STAGES.map(|stage| self.gate.prefix() + stage));
         if let StartFrom::Group(group) = &self.gate.start_from {
             groups.push(group.clone());
         }

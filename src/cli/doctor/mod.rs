@@ -55,7 +55,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Finding> {
     let brokers =
         cluster.brokers(&gates[0].inputs[0]).with_context(|| format!("no broker answers at {address}"))?;
     report.fine(format!("{} up, reached through {address}", output::counted(brokers, "broker")));
-    let replicas = settings.kafka.replication_factor.unwrap_or(brokers.min(3) as i32);
+    let replicas = settings.kafka.replicas(brokers);
 
     for (gate, versions) in gates.into_iter().zip(contracts) {
         report.heading(&format!("Topics and permissions of gate {}", gate.name));

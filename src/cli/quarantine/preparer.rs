@@ -160,8 +160,7 @@ impl<'t> Preparer<'t> {
     fn check_fit(&self, owned: Owned) -> Result<Owned, Outcome> {
         let (record, limit) = (owned.record(), self.target.gate.max_record_size);
         if record.size() > limit {
-            let message = format!("{} bytes are more than the limit of {limit}", record.size());
-            return Err(Outcome::invalid(&Violation::of_record(Code::TooLarge, "record.size", message)));
+            return Err(Outcome::invalid(&Violation::too_large(record.size(), limit)));
         }
         let refusal = |limits: &TopicLimits| limits.refusal(&record, self.selection.examiner.started);
         match self.limits.iter().find_map(refusal) {

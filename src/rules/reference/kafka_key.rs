@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::key::ColumnKind;
 use super::{Key, KeySet, KeyShape};
-use crate::decode::{Format, NoSchema, Schemas, frame, whole};
+use crate::decode::{Format, NoSchema, SCHEMA_HEADER, Schemas, frame, whole};
 use crate::model::{HeaderBuffer, Hold, Record, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl KeyShape {
         schemas: &mut (impl Schemas + ?Sized),
     ) -> Result<Key, KeyError> {
         let mut as_value = HeaderBuffer::default();
-        as_value.push(b"__value_schema_id", header);
+        as_value.push(SCHEMA_HEADER.as_bytes(), header);
         let frame = frame(Format::Registry, bytes, as_value.headers()).map_err(|fault| fault.message)?;
         let schema =
             frame.schema.map(|key| schemas.get(key, arrival)).transpose().map_err(|why| match why {
