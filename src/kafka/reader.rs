@@ -59,8 +59,14 @@ pub enum Event {
     End(i64),
     /// The offset to read is not in the partition, and fetching has stopped.
     OutOfRange,
-    /// Fetching goes on after a pause.
+    /// Fetching goes on after a pause, and perhaps [beyond a batch](skips_records).
     Trouble(RDKafkaErrorCode),
+}
+
+/// Whether librdkafka could not read a batch, and has gone on after it.
+pub fn skips_records(trouble: RDKafkaErrorCode) -> bool {
+    use RDKafkaErrorCode::{BadCompression, BadMessage, CriticalSystemResource, NotImplemented};
+    matches!(trouble, BadCompression | BadMessage | CriticalSystemResource | NotImplemented)
 }
 
 pub struct Reader {

@@ -8,7 +8,7 @@ use anyhow::bail;
 use rdkafka::error::RDKafkaErrorCode;
 
 use super::cluster::{Cluster, Point};
-use super::reader::{Event, Pace, Part, Reader};
+use super::reader::{Event, Pace, Part, Reader, skips_records};
 use crate::model::{HeaderBuffer, Record};
 
 /// Longer than a dead gate's transaction can block a reader.
@@ -105,6 +105,9 @@ impl<'a> Scan<'a> {
                     }
                     Event::Trouble(RDKafkaErrorCode::TopicAuthorizationFailed) => {
                         bail!("this client may not read {topic}")
+                    }
+                    Event::Trouble(code) if skips_records(code) => {
+                        bail!("{topic}:{}:{} cannot be read: {code}", part.partition, range.start)
                     }
                     Event::Trouble(_) => continue,
                 };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::cluster::{Cluster, Point};
-use super::reader::{Event, Pace, Part, Reader};
+use super::reader::{Event, Pace, Part, Reader, skips_records};
 use crate::model::stage::Lanes;
 use crate::model::{HeaderBuffer, Record, Time};
 
@@ -78,6 +78,9 @@ impl Tail {
                 }
                 Event::End(offset) => offset,
                 Event::OutOfRange => bail!("{} has lost records that were not read", self.topics[part.topic]),
+                Event::Trouble(code) if skips_records(code) => {
+                    bail!("{} cannot be read: {code}", self.topics[part.topic])
+                }
                 Event::Trouble(code) => {
                     self.cluster.connection().complain(&format!("{}: {code}", self.topics[part.topic]));
                     continue;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::super::cluster::{Cluster, Point};
-use super::super::reader::{Event, Pace, Part, Reader};
+use super::super::reader::{Event, Pace, Part, Reader, skips_records};
 use crate::model::stage::{Lane, Stage, Stream};
 use crate::model::{HeaderBuffer, Hold, HoldReason};
 use crate::settings::GateSettings;
@@ -167,6 +167,9 @@ impl Restorer {
                     continue;
                 }
                 Event::Trouble(code) => {
+                    if skips_records(code) {
+                        self.restart(state, stage);
+                    }
                     return Err(Hold::new(HoldReason::Broker, format!("{topic}: {code}")));
                 }
             };
