@@ -27,7 +27,7 @@ impl TargetArgs {
     pub fn open(&self) -> anyhow::Result<Target> {
         let settings = load_settings(&self.config)?;
         let gate = settings.gate(self.gate.as_deref())?.clone();
-        Ok(Target { cluster: Cluster::new(&Connection::new(&settings.kafka)?)?, gate, settings })
+        Ok(Target { cluster: Cluster::for_command(&Connection::new(&settings.kafka)?)?, gate, settings })
     }
 }
 

@@ -12,7 +12,10 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::connection::{Connection, Context};
 use crate::model::Time;
 
-pub(super) const TIMEOUT: Duration = Duration::from_secs(4);
+/// A gate asks again, and its workers must not stand still for long.
+const TIMEOUT: Duration = Duration::from_secs(4);
+/// A command fails at the first timeout, so it outwaits a broker's stall.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
@@ -43,6 +46,7 @@ pub enum Point {
 #[derive(Clone)]
 pub struct Cluster {
     consumer: Arc<BaseConsumer<Context>>,
+    timeout: Duration,
 }
 
 impl Cluster {
@@ -50,9 +54,13 @@ impl Cluster {
         Cluster::with(connection, &[("isolation.level", "read_uncommitted")])
     }
 
+    pub fn for_command(connection: &Connection) -> anyhow::Result<Cluster> {
+        Ok(Cluster { timeout: COMMAND_TIMEOUT, ..Cluster::new(connection)? })
+    }
+
     fn with(connection: &Connection, fixed: &[(&str, &str)]) -> anyhow::Result<Cluster> {
         let consumer = connection.config(&[], fixed).create_with_context(connection.context());
-        Ok(Cluster { consumer: Arc::new(consumer.context("kafka.properties")?) })
+        Ok(Cluster { consumer: Arc::new(consumer.context("kafka.properties")?), timeout: TIMEOUT })
     }
 
     pub fn connection(&self) -> &Connection {
@@ -72,11 +80,11 @@ impl Cluster {
 
     /// The number of brokers that are up. Any topic's name will do, and spares listing them all.
     pub fn brokers(&self, any_topic: &str) -> anyhow::Result<usize> {
-        Ok(self.ask(|consumer| consumer.fetch_metadata(Some(any_topic), TIMEOUT))?.brokers().len())
+        Ok(self.ask(|consumer| consumer.fetch_metadata(Some(any_topic), self.timeout))?.brokers().len())
     }
 
     pub fn presence(&self, topic: &str) -> anyhow::Result<Presence> {
-        let metadata = self.ask(|consumer| consumer.fetch_metadata(Some(topic), TIMEOUT))?;
+        let metadata = self.ask(|consumer| consumer.fetch_metadata(Some(topic), self.timeout))?;
         let found =
             metadata.topics().first().with_context(|| format!("the broker says nothing of {topic}"))?;
         let replicas = found.partitions().iter().map(|partition| partition.replicas().len() as i32).min();
@@ -112,7 +120,7 @@ impl Cluster {
             Point::Time(time) => Offset::Offset(time.0.max(0)),
         };
         let list = list_of(partitions, query)?;
-        let answers = offsets_in(&self.ask(|consumer| consumer.offsets_for_times(list, TIMEOUT))?)?;
+        let answers = offsets_in(&self.ask(|consumer| consumer.offsets_for_times(list, self.timeout))?)?;
         let each = answers.into_iter().enumerate().map(|(index, offset)| offset.or(ends.get(index).copied()));
         each.collect::<Option<_>>().context("a partition's leader has not answered")
     }

@@ -25,7 +25,7 @@ impl<'s> Live<'s> {
     }
 
     fn connect(&self) -> Result<Cluster> {
-        Cluster::new(&Connection::new(&self.settings.kafka)?)
+        Cluster::for_command(&Connection::new(&self.settings.kafka)?)
     }
 
     pub fn source_of(&self, reference: &str) -> Option<&'s ReferenceSource> {

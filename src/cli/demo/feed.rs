@@ -53,7 +53,7 @@ pub fn run(config: &Path, records: Option<u64>) -> anyhow::Result<()> {
 }
 
 fn create_input(gate: &GateSettings, connection: &Connection) -> anyhow::Result<()> {
-    let (cluster, topic) = (Cluster::new(connection)?, &gate.inputs[0]);
+    let (cluster, topic) = (Cluster::for_command(connection)?, &gate.inputs[0]);
     if !matches!(cluster.presence(topic)?, Presence::Missing) {
         return Ok(());
     }

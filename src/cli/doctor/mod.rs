@@ -43,7 +43,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Finding> {
         Some(name) => vec![settings.gate(Some(name))?],
         None => settings.gates.iter().collect(),
     };
-    let cluster = Cluster::new(&Connection::new(&settings.kafka)?)?;
+    let cluster = Cluster::for_command(&Connection::new(&settings.kafka)?)?;
     let mut script = Script::new(&settings.kafka, arguments.principal);
     let mut report = Report::new(arguments.commands);
 
