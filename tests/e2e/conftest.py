@@ -21,7 +21,9 @@ def shared() -> services.Services:
 
 @pytest.fixture(scope="session")
 def kafka(shared: services.Services) -> Kafka:
-    return Kafka(shared.bootstrap)
+    kafka = Kafka(shared.bootstrap)
+    kafka.await_coordinators()
+    return kafka
 
 
 @pytest.fixture(scope="session")

@@ -116,7 +116,7 @@ def test_a_refusing_quarantine_topic_keeps_the_position_before_the_bad_record(ne
         replica.await_hold("output")
         replica.await_above("transactions_total", 1, outcome="aborted")
         assert replica.status("/healthz") == 200
-        assert pipeline.quarantine in replica.log()
+        wait_for(lambda: pipeline.quarantine in replica.log(), "the log to name the topic")
         assert replica.terminate() == 0
         assert after not in [record.value for record in pipeline.read_clean()]
 

@@ -236,6 +236,7 @@ def test_a_replay_is_refused_where_the_clean_topic_cannot_prove_it_new(pipeline)
 
     # A deletion from before an event does not stand in its way.
     _, fresh = billed_long_ago(pipeline, [Record(None)] * 2)
+    wait_for(lambda: not pipeline.kafka.has_open_transaction(pipeline.clean), "the commit marker")
     deleted_at = time.monotonic()
     pipeline.kafka.delete_before(pipeline.clean, 0, fresh.offset)
     time.sleep(1)

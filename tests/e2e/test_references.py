@@ -3,7 +3,6 @@
 from support.events import event, good, plain
 from support.kafka import Record, send
 from support.pipeline import replace_file
-from support.processes import wait_for
 
 
 def customers_topic(pipeline, grace):
@@ -26,8 +25,8 @@ def test_a_topic_is_loaded_fully_before_any_verdict_and_tombstones_remove(pipeli
 
     pipeline.kafka.send(topic, [Record(None, b"K1")])
     replica.await_metric("reference_keys", 19_998, reference="customers")
-    # The screen takes the new keys between transactions, a moment after the metric shows them.
-    wait_for(lambda: pipeline.judge(*good(1, customer_id="K1")) == ["unknown_reference"], "the removal to apply")
+    replica.await_screen()
+    assert pipeline.judge(*good(1, customer_id="K1")) == ["unknown_reference"]
     assert pipeline.judge(*good(1, customer_id="K2")) == ["clean"]
 
 
@@ -64,6 +63,7 @@ def test_a_file_is_reloaded_and_its_loss_is_not_a_records_fault(pipeline):
 
     replace_file(file, "customer_id\nnew\n")
     replica.await_metric("reference_keys", 1, reference="customers")
+    replica.await_screen()
     assert pipeline.judge(*good(1, customer_id="new"), *good(1)) == ["clean", "unknown_reference"]
 
     file.unlink()

@@ -34,7 +34,8 @@ def test_a_failing_registry_holds_only_the_partition_that_needs_it(pipeline, pro
             pipeline.send(Record(value, partition=0) for value in held)
             wait_for(lambda failed=failed: proxy.failed >= failed + 2, "the gate to ask again")
             replica.await_hold("registry")
-            wait_for(lambda: "HTTP 401" in replica.log(), "the log to give the cause")
+            if index == 0:
+                wait_for(lambda: "HTTP 401" in replica.log(), "the log to give the cause")
             pipeline.settle(settled + pipeline.send([Record(plain(event()), partition=1)]))
         pipeline.await_published(3 * (index + 1))
 

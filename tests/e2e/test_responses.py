@@ -18,8 +18,9 @@ def test_a_rule_stops_the_feed_on_every_replica_until_an_operator_resumes_it(new
     assert first.terminate() == 0
     second = pipeline.launch()
     second.await_hold("stopped")
-    assert pipeline.kafka.count(pipeline.clean) == 5
+    second.await_metric("assigned_partitions", 3, stage="screen")
     wait_for(lambda: "unit.enum" in second.log(), "the log to name the rule")
+    assert pipeline.kafka.count(pipeline.clean) == 5
 
     pipeline.command("override", "resume", "--reason", "the producer is rolled back")
     assert pipeline.settle().outcomes() == {"clean": 25, "enum": 1}
@@ -58,5 +59,6 @@ def test_a_waiver_applies_within_its_scope_and_expires_without_a_restart(pipelin
     waiver["expires"] = rfc3339(expiry)
     pipeline.write_files()
     replica.await_metric("waiver_expiry_timestamp_seconds", expiry.timestamp(), waiver="pilot")
+    replica.await_screen()
     wait_for(lambda: now() > expiry, "the waiver to expire")
     assert pipeline.judge(*good(1, customer_id="C001", unit="image")) == ["enum"]

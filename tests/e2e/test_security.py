@@ -89,7 +89,7 @@ def test_a_refused_connection_is_explained_without_the_secret(new_pipeline, secu
     wrong = "not-the-secret-4711"
     attempts = {
         "authentication": ("sasl", sasl("PLAIN", **{"sasl.username": USER, "sasl.password": wrong})),
-        "401": ("sasl", oidc(secured.tokens, wrong)),
+        "answered 401": ("sasl", oidc(secured.tokens, wrong)),
         "certificate verify failed": ("tls", {"ssl.ca.location": str(Authority(tmp_path).certificate)}),
     }
     replicas = {}

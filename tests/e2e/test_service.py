@@ -45,6 +45,8 @@ def test_metrics_health_and_logs_tell_what_the_gate_did(pipeline):
 
 
 def test_sigterm_under_load_leaves_no_transaction_open(pipeline):
+    # No timeout may do the gate's work for it.
+    pipeline.config["kafka"]["properties"] |= {"transaction.timeout.ms": "60000", "session.timeout.ms": "60000"}
     replica = pipeline.start()
     pipeline.freeze_in_transaction(replica)
     pipeline.send(good(3000))
@@ -52,9 +54,10 @@ def test_sigterm_under_load_leaves_no_transaction_open(pipeline):
     replica.thaw()
     assert replica.terminate() == 0
 
-    for topic in (pipeline.clean, pipeline.own("handover"), pipeline.own("tallies")):
-        assert not pipeline.kafka.has_open_transaction(topic)
-    assert [pipeline.kafka.members(pipeline.own(stage)) for stage in ("screen", "admit")] == [[], []]
+    topics = (pipeline.clean, pipeline.own("handover"), pipeline.own("tallies"))
+    groups = (pipeline.own("screen"), pipeline.own("admit"))
+    wait_for(lambda: not any(map(pipeline.kafka.has_open_transaction, topics)), "the transactions to end", timeout=15)
+    wait_for(lambda: not any(map(pipeline.kafka.members, groups)), "the groups to be left", timeout=15)
     replica.restart()
     assert set(pipeline.settle().outcomes()) == {"clean"}
 

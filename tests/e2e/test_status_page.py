@@ -55,7 +55,7 @@ def test_the_demo_prints_the_address_of_a_page_with_objectives_periods_and_linea
         await_text(browser, ".objective", "freshness", "usual-size", "of budget left")
         await_text(browser, ".columns", "withheld", "unresolved in quarantine", "Top violations")
         await_text(browser, ".why", "withheld from billing")
-        assert browser.texts("h1 .pill") == ["attention"]
+        wait_for(lambda: browser.texts("h1 .pill") == ["attention"], "the gate to need attention")
         wait_for(lambda: browser.texts("svg.chart .line"), "a chart")
 
         for field, faded in (("customer_id", 0), ("model", 2)):

@@ -108,7 +108,7 @@ def _await_ledger(pipeline: Pipeline, fleet: ReplicaFaults, sent: int) -> None:
     patiently(received, "a closed period")
     # If records are lost, the checker says which.
     with suppress(TimeoutError):
-        wait_for(lambda: received() >= sent, "all periods to close", timeout=240, interval=1)
+        wait_for(lambda: patiently(received, "the statuses") >= sent, "all periods to close", timeout=240, interval=1)
 
 
 def _judge(pipeline: Pipeline, traffic: Traffic, figures: Figures) -> None:

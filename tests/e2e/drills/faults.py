@@ -200,7 +200,13 @@ class SurroundingFaults:
     def added_partition(self) -> None:
         topic, group = self._pipeline.input, self._pipeline.own("screen")
         added = patiently(lambda: self._kafka.partitions(topic), "the input's partitions")
-        self._kafka.grow(topic, added + 1)
+
+        def has_grown() -> bool:
+            if self._kafka.partitions(topic) == added:
+                self._kafka.grow(topic, added + 1)
+            return True
+
+        patiently(has_grown, "a partition to be added")
         patiently(lambda: max(self._kafka.group_offsets(group, topic)[added:], default=0) > 0, "it to be read")
 
     def _leader(self, topic: str, partition: int) -> int:

@@ -36,8 +36,8 @@ class Browser:
         return self.evaluate("[...document.querySelectorAll(arguments[0])].map((one) => one.textContent)", selector)
 
     def follow(self, link_text: str) -> None:
-        (element,) = _post(f"{self._url}/element", using="link text", value=link_text).values()
-        _post(f"{self._url}/element/{element}/click")
+        """In one step, since the page redraws itself."""
+        self.evaluate("[...document.links].find((link) => link.textContent === arguments[0]).click()", link_text)
 
     def complaints(self) -> list[str]:
         """What the console has shown since the last call: errors, failed requests and policy violations."""

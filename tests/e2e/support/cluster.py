@@ -2,8 +2,10 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from confluent_kafka import KafkaException
 
 from .kafka import Kafka
 from .processes import HOST, HOUR, free_port, wait_for
@@ -50,7 +52,9 @@ class Cluster:
         self.nodes[node].await_ready()
 
         def in_sync() -> bool:
-            topics = kafka.admin.list_topics(timeout=60).topics.values()
-            return all(len(p.isrs) == len(p.replicas) for topic in topics for p in topic.partitions.values())
+            with suppress(KafkaException):
+                topics = kafka.admin.list_topics(timeout=60).topics.values()
+                return all(len(p.isrs) == len(p.replicas) for topic in topics for p in topic.partitions.values())
+            return False
 
         wait_for(in_sync, "all replicas to be in sync", timeout=240, interval=0.5)

@@ -3,7 +3,7 @@
 import ctypes
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .replica import Replica
@@ -15,16 +15,20 @@ _WAIT_FOR_THREADS = 0x40000000
 @contextmanager
 def hung_clients(replica: Replica) -> Iterator[None]:
     """A client's main thread also keeps the timeouts of its transaction calls, so without it they never return."""
-    tasks = Path(f"/proc/{replica.process.pid}/task").iterdir()
-    threads = [int(task.name) for task in tasks if (task / "comm").read_text() == "rdk:main\n"]
-    if not threads:
-        raise AssertionError("the replica has no librdkafka threads")
+    paused = 0
     with ExitStack() as resume:
-        for thread in threads:
-            _ptrace(_SEIZE, thread)
-            _ptrace(_INTERRUPT, thread)
-            os.waitpid(thread, _WAIT_FOR_THREADS)
-            resume.callback(_ptrace, _DETACH, thread)
+        for task in Path(f"/proc/{replica.process.pid}/task").iterdir():
+            # Some threads are short-lived.
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if (task / "comm").read_text() == "rdk:main\n":
+                    thread = int(task.name)
+                    _ptrace(_SEIZE, thread)
+                    _ptrace(_INTERRUPT, thread)
+                    if os.WIFSTOPPED(os.waitpid(thread, _WAIT_FOR_THREADS)[1]):
+                        resume.callback(_ptrace, _DETACH, thread)
+                        paused += 1
+        if not paused:
+            raise AssertionError("the replica has no librdkafka threads")
         yield
 
 

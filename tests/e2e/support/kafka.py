@@ -1,6 +1,7 @@
 """A cluster as its users see it, through Confluent's client."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
@@ -169,16 +170,17 @@ class Kafka:
         """Kafka allows this only while the group has no members."""
         partitions = [TopicPartition(topic, partition, offset) for partition, offset in enumerate(offsets)]
         with closing(self._outsider(group)) as consumer:
-
-            def is_coordinated() -> bool:
-                with suppress(KafkaException):
-                    return bool(consumer.committed(partitions, _GROUP_TIMEOUT))
-                return False
-
-            wait_for(is_coordinated, f"a coordinator for {group}")
+            _await_coordinator(consumer, partitions)
             for partition in consumer.commit(offsets=partitions, asynchronous=False):
                 if partition.error:
                     raise KafkaException(partition.error)
+
+    def await_coordinators(self) -> None:
+        """A new broker makes its topics for groups and transactions on first use, which takes seconds."""
+        for group in "abcdef":
+            with closing(self._outsider(group)) as consumer:
+                _await_coordinator(consumer, [TopicPartition("any", 0)])
+        self.transactional_producer(f"first-{os.getpid()}")
 
     def _outsider(self, group: str, **settings: Any) -> Consumer:
         """A consumer that does not join `group`."""
@@ -229,3 +231,12 @@ def send(producer: Producer, topic: str, records: Iterable[Record | bytes]) -> l
 
 def finish(futures: Mapping[Any, "Future[Any]"]) -> list[Any]:
     return [future.result(_TIMEOUT) for future in futures.values()]
+
+
+def _await_coordinator(consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    def is_coordinated() -> bool:
+        with suppress(KafkaException):
+            return bool(consumer.committed(partitions, _GROUP_TIMEOUT))
+        return False
+
+    wait_for(is_coordinated, "a group's coordinator")

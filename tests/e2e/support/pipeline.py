@@ -135,11 +135,13 @@ class Pipeline:
             while not self.kafka.has_open_transaction(self.clean) and time.monotonic() < deadline:
                 pass
             replica.freeze()
-            time.sleep(0.5)  # A commit that is under way finishes without the replica.
-            if self.kafka.has_open_transaction(self.clean):
-                return True
-            replica.thaw()
-            return False
+            # A commit that is under way finishes without the replica.
+            for _ in range(8):
+                time.sleep(0.25)
+                if not self.kafka.has_open_transaction(self.clean):
+                    replica.thaw()
+                    return False
+            return True
 
         wait_for(caught, "a replica inside a transaction", interval=0)
 

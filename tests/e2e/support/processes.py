@@ -1,5 +1,7 @@
 """Child processes that cannot outlive their purpose, and waiting for things to happen."""
 
+import itertools
+import os
 import random
 import signal
 import socket
@@ -13,6 +15,11 @@ T = TypeVar("T")
 
 HOST = "127.0.0.1"
 HOUR = 3600
+
+# A port is free while its server starts or is down. So each pytest worker has a range of its own, other programs share
+# the first, and all lie below the ephemeral ports of outgoing connections.
+_SHARE = int(os.environ.get("PYTEST_XDIST_WORKER", "gw-1").removeprefix("gw")) + 1
+_PORTS = itertools.cycle(random.sample(range(10_000 + 1000 * _SHARE, 11_000 + 1000 * _SHARE), 1000))
 
 
 def spawn(
@@ -36,15 +43,10 @@ def free_port(preferred: int = 0) -> int:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            probe.bind((HOST, preferred or _unassigned_port()))
+            probe.bind((HOST, preferred or next(_PORTS)))
         except OSError:
             return free_port()
         return int(probe.getsockname()[1])
-
-
-def _unassigned_port() -> int:
-    """Below the ephemeral range, so no outgoing connection takes it while its server is down."""
-    return random.SystemRandom().randrange(10_000, 32_000)
 
 
 def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 90, interval: float = 0.2) -> T:

@@ -103,6 +103,11 @@ class Replica:
     def await_above(self, name: str, value: float, **labels: str) -> None:
         wait_for(lambda: self.metric(name, **labels) > value, f"{name}{labels} to be above {value}")
 
+    def await_screen(self) -> None:
+        """Until the screen has taken the contract and the keys that the metrics show, which it does between commits."""
+        labels = {"stage": "screen", "outcome": "committed"}
+        self.await_above("transactions_total", self.metric("transactions_total", **labels) + 1, **labels)
+
     def await_hold(self, reason: str) -> None:
         self.await_above("holding", 0, reason=reason)
 

@@ -74,6 +74,7 @@ def secured_broker(folder: Path) -> Iterator[SecuredBroker]:
                     USER, api.ScramCredentialInfo(mechanism, 4096), password.encode()
                 )
                 finish(kafka.admin.alter_user_scram_credentials([login]))
+            kafka.await_coordinators()
             yield SecuredBroker(kafka, listeners, authority, tokens, password)
 
 
