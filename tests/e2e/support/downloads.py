@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -113,16 +114,33 @@ def prometheus_tool(program: str) -> Path:
     return Path(found or require(program, "Prometheus with promtool"))
 
 
+def fetch_tools() -> None:
+    """Beforehand, so that no download counts against a test's timeout or takes its CPU."""
+    datacontract_cli()
+    container_tool("helm")
+    prometheus_tool("promtool")
+
+
 def _cached(name: str, version: bytes, fetch: Callable[[Path], None]) -> Path:
     folder = CACHE / f"{name}-{hashlib.sha256(version).hexdigest()[:12]}"
     complete = folder / ".complete"
     with locked(name):
         if not complete.exists():
             print(f"fetching {name} into {folder}", file=sys.stderr)
-            shutil.rmtree(folder, ignore_errors=True)
-            fetch(folder)
+            _fetch_afresh(folder, fetch)
             complete.touch()
     return folder
+
+
+def _fetch_afresh(folder: Path, fetch: Callable[[Path], None], retries: int = 2) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        fetch(folder)
+    except subprocess.CalledProcessError:
+        if not retries:
+            raise
+        time.sleep(5)
+        _fetch_afresh(folder, fetch, retries - 1)
 
 
 def _maven(pom: Path, *arguments: str) -> None:
