@@ -100,7 +100,7 @@ pub(super) fn differences(a: &Contract, b: &Contract) -> impl Iterator<Item = &'
         ("the contract's id", a.id != b.id),
         ("the identity", a.identity_signature() != b.identity_signature()),
         ("the event-time field", a.event_time_signature() != b.event_time_signature()),
-        ("the measure's unit", unit(a) != unit(b)),
+        ("the measure or its unit", unit(a) != unit(b)),
         ("the billing period", books(a).is_some() && books(a) != books(b)),
     ]
     .into_iter()

@@ -105,7 +105,7 @@ impl Selection {
         let untracked = audit.report(examiner.started).unresolved.untracked;
         if untracked > 0 && !includes_resolved {
             eprintln!(
-                "warning: the books had no room for {untracked} records; --include-resolved finds them"
+                "warning: the books had no room for {untracked} records; `list --include-resolved` finds them"
             );
         }
         Ok(Selection {
