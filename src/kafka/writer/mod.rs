@@ -136,11 +136,8 @@ impl Writer {
         })
     }
 
-    /// Takes in delivery reports and log lines. Returns whether there were any.
     pub fn serve(&mut self, patience: Duration) -> bool {
-        self.producer.authenticate();
-        // SAFETY: the client is alive.
-        unsafe { native::rd_kafka_poll(self.producer.as_ptr(), millis(patience)) > 0 }
+        self.producer.serve(patience)
     }
 
     /// Whether the open transaction can only be aborted.

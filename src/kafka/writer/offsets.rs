@@ -4,17 +4,20 @@
 //! has left the cluster's metadata, it waits until some other connection opens or closes, which can take
 //! many minutes. So the call runs on a thread that can be left behind, and that then frees the client.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings as native;
 
+use super::producer::Producer;
 use super::{CALL_TIMEOUT, Failure, Writer, millis};
 use crate::kafka::member::Generation;
 
 /// librdkafka looks for timeouts once a second.
 const OVERTIME: Duration = Duration::from_secs(2);
+const SERVING_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Writer {
     /// Fails unless `generation` is still the group's, which is what fences a zombie.
@@ -37,7 +40,7 @@ impl Writer {
                     millis(CALL_TIMEOUT),
                 )
             };
-            // Nobody listens to a call that was left behind.
+            // Perhaps nobody listens to a call that was left behind.
             let _ = answer.send(producer.outcome(error));
         };
         let thread = std::thread::Builder::new().name("offsets".into());
@@ -45,8 +48,21 @@ impl Writer {
         answered.recv_timeout(CALL_TIMEOUT + OVERTIME).unwrap_or_else(|_| {
             let failure = Failure::new(self.producer.explain("the group's coordinator cannot be reached"));
             (self.open, self.failure) = (false, Some(failure.clone()));
+            see_out(self.producer.clone(), answered);
             Err(failure)
         })
+    }
+}
+
+/// A client that nobody serves gathers log lines, and once its token has expired could never end its call.
+fn see_out(producer: Arc<Producer>, answered: Receiver<Result<(), Failure>>) {
+    let serve = move || {
+        while matches!(answered.recv_timeout(SERVING_INTERVAL), Err(RecvTimeoutError::Timeout)) {
+            producer.serve(Duration::ZERO);
+        }
+    };
+    if let Err(error) = std::thread::Builder::new().name("left behind".into()).spawn(serve) {
+        tracing::warn!(%error, "a producer that was left behind may never be freed");
     }
 }
 
@@ -102,9 +118,19 @@ mod tests {
         };
         assert!(!failure.retriable);
         assert!(writer.abort().is_err());
+        let left_behind = Arc::downgrade(&writer.producer);
         drop(writer);
 
         cluster.broker_up(2).unwrap();
         transaction(&mut Writer::ready(&connection, gate, "w").unwrap()).unwrap();
+
+        // Any change to one of its connections ends the wait.
+        cluster.broker_down(1).unwrap();
+        cluster.broker_up(1).unwrap();
+        let is_freed = (0..1200).any(|_| {
+            std::thread::sleep(Duration::from_millis(50));
+            left_behind.strong_count() == 0
+        });
+        assert!(is_freed);
     }
 }

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context as _;
 use parking_lot::{Mutex, MutexGuard};
@@ -11,8 +12,8 @@ use rdkafka::bindings as native;
 use rdkafka::client::Client;
 use rdkafka::types::{RDKafkaRespErr, RDKafkaType};
 
-use super::Failure;
 use super::callbacks::{self, Callbacks, Deliveries};
+use super::{Failure, millis};
 use crate::kafka::connection::Connection;
 
 pub struct Producer {
@@ -40,8 +41,11 @@ impl Producer {
         self.callbacks.deliveries.lock()
     }
 
-    pub fn authenticate(&self) {
+    /// Renews the token, and takes in delivery reports and log lines. Returns whether there were any.
+    pub fn serve(&self, patience: Duration) -> bool {
         self.callbacks.context.authenticate(&self.client);
+        // SAFETY: the client is alive.
+        unsafe { native::rd_kafka_poll(self.as_ptr(), millis(patience)) > 0 }
     }
 
     pub fn explain(&self, error: impl Display) -> String {
