@@ -24,10 +24,11 @@ const BACKLOG: i32 = 10_000;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(300);
 const TIMEOUT_MS: i32 = 60_000;
 
-const READING: [(&str, &str); 8] = [
+const READING: [(&str, &str); 9] = [
     ("isolation.level", "read_committed"),
     ("enable.auto.offset.store", "false"),
     ("auto.commit.enable", "false"),
+    ("check.crcs", "true"),
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "250"),
     ("fetch.max.bytes", "2097152"),

@@ -22,7 +22,9 @@ use crate::model::{HeaderBuffer, Record, Time};
 const BATCH: usize = 512;
 const BEGINNING: i64 = native::RD_KAFKA_OFFSET_BEGINNING as i64;
 
-const TUNING: [(&str, &str); 5] = [
+const TUNING: [(&str, &str); 6] = [
+    // A batch that was damaged on a disk may still parse, and would be published under a new checksum.
+    ("check.crcs", "true"),
     // The default of a second caps throughput.
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.error.backoff.ms", "100"),
@@ -57,7 +59,8 @@ pub enum Event {
     Record(Message),
     /// Nothing more can be read for now. This offset is past any transaction markers.
     End(i64),
-    /// The offset to read is not in the partition, and fetching has stopped.
+    /// The offset to read is not in the partition, and fetching has stopped. Unlike the others, it may be left
+    /// over from an earlier start.
     OutOfRange,
     /// Fetching goes on after a pause, and perhaps [beyond a batch](skips_records).
     Trouble(RDKafkaErrorCode),

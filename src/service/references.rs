@@ -117,7 +117,11 @@ impl Source {
         let (mut probe_at, mut publish_at) = (Instant::now(), Instant::now());
         while self.shape(gate).as_ref() == Some(shape) {
             if Instant::now() >= probe_at {
-                self.settle(gate, tail.probe());
+                let probed = tail.probe();
+                // What ended an earlier reading may still lie ahead of this one.
+                if probed.is_err() || tail.complete_to().is_some() {
+                    self.settle(gate, probed);
+                }
                 probe_at = Instant::now() + INTERVAL;
             }
             tail.read(PUBLISH_INTERVAL, |_, record| {

@@ -14,6 +14,7 @@ use crate::model::{HeaderBuffer, Hold, HoldReason};
 use crate::settings::GateSettings;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// State records are large, so few are read between two turns of the loop.
 const STEP_BYTES: usize = 4 << 20;
 
@@ -23,6 +24,21 @@ struct Pass {
     lanes: Vec<Lane>,
     /// `None` until reading has started.
     target: Option<i64>,
+    obstacle: Option<Obstacle>,
+}
+
+/// Something in the state that could not be read. It is reported until a pass gets through.
+struct Obstacle {
+    hold: Hold,
+    /// Grows, since each try reads all that lies before it.
+    pause: Duration,
+    retry_at: Instant,
+}
+
+impl Pass {
+    fn is_due(&self, now: Instant) -> bool {
+        self.target.is_none() && self.obstacle.as_ref().is_none_or(|obstacle| obstacle.retry_at <= now)
+    }
 }
 
 #[derive(Default)]
@@ -50,7 +66,9 @@ impl Restorer {
     pub fn hold(&self) -> Option<Hold> {
         let count = self.lanes().count();
         let reading = || Hold::new(HoldReason::Restore, format!("reading the state of {count} partitions"));
-        (count > 0).then(|| self.setback.as_ref().map_or_else(reading, |(hold, _)| hold.clone()))
+        let obstacle = self.passes.values().find_map(|pass| Some(&pass.obstacle.as_ref()?.hold));
+        let cause = obstacle.or(self.setback.as_ref().map(|(hold, _)| hold));
+        (count > 0).then(|| cause.cloned().unwrap_or_else(reading))
     }
 
     pub fn add(&mut self, lane: Lane, stage: &mut impl Stage) {
@@ -75,6 +93,14 @@ impl Restorer {
             stage.assign(lane);
         }
         self.stop(state.1);
+    }
+
+    fn stumble(&mut self, state: (Stream, i32), hold: Hold, stage: &mut impl Stage) {
+        self.restart(state, stage);
+        if let Some(pass) = self.passes.get_mut(&state) {
+            let pause = pass.obstacle.as_ref().map_or(RETRY_PAUSE, |last| LONGEST_PAUSE.min(2 * last.pause));
+            pass.obstacle = Some(Obstacle { hold, pause, retry_at: Instant::now() + pause });
+        }
     }
 
     fn stop(&mut self, partition: i32) {
@@ -120,7 +146,7 @@ impl Restorer {
     }
 
     fn start(&mut self, stream: Stream, topic: &str, cluster: &Cluster) -> anyhow::Result<()> {
-        let unstarted = self.passes.iter().filter(|(_, pass)| pass.target.is_none());
+        let unstarted = self.passes.iter().filter(|(_, pass)| pass.is_due(Instant::now()));
         let partitions: Vec<_> = unstarted.map(|((_, partition), _)| (topic, *partition)).collect();
         for (&(_, partition), end) in partitions.iter().zip(cluster.offsets(&partitions, Point::End)?) {
             if end == 0 {
@@ -155,8 +181,9 @@ impl Restorer {
                     if let Err(cause) =
                         pass.lanes.iter().try_for_each(|lane| stage.restore(*lane, offset, &record))
                     {
-                        self.restart(state, stage);
-                        return Err(Hold::unreadable(format_args!("{topic}:{partition}:{offset}"), cause));
+                        let hold = Hold::unreadable(format_args!("{topic}:{partition}:{offset}"), cause);
+                        self.stumble(state, hold, stage);
+                        continue;
                     }
                     offset + 1
                 }
@@ -166,10 +193,12 @@ impl Restorer {
                     self.restart(state, stage);
                     continue;
                 }
+                Event::Trouble(code) if skips_records(code) => {
+                    let detail = format!("{topic}:{partition} cannot be read: {code}");
+                    self.stumble(state, Hold::new(HoldReason::Broker, detail), stage);
+                    continue;
+                }
                 Event::Trouble(code) => {
-                    if skips_records(code) {
-                        self.restart(state, stage);
-                    }
                     return Err(Hold::new(HoldReason::Broker, format!("{topic}: {code}")));
                 }
             };

@@ -125,7 +125,9 @@ impl Track {
         if self.restart_at.is_some() {
             return;
         }
-        self.trouble = None;
+        if !matches!(event, Event::OutOfRange) {
+            self.trouble = None;
+        }
         let parked = match event {
             Event::Record(message) => {
                 let (offset, record) = (message.offset(), message.record(headers));

@@ -62,8 +62,9 @@ class KafkaNode:
         self.log = folder / "server.log"
         self.log.touch()
         self._logged_before = 0
+        self.data = folder / "data"
         self._properties = folder / "server.properties"
-        lines = [f"{key}={value}\n" for key, value in {**settings, "log.dirs": folder / "data"}.items()]
+        lines = [f"{key}={value}\n" for key, value in {**settings, "log.dirs": self.data}.items()]
         self._properties.write_text("".join(lines))
         self._java = [
             downloads.java(),
