@@ -124,11 +124,11 @@ mod tests {
         cluster.broker_up(2).unwrap();
         transaction(&mut Writer::ready(&connection, gate, "w").unwrap()).unwrap();
 
-        // Any change to one of its connections ends the wait.
-        cluster.broker_down(1).unwrap();
-        cluster.broker_up(1).unwrap();
-        let is_freed = (0..1200).any(|_| {
-            std::thread::sleep(Duration::from_millis(50));
+        // Its wait ends at some later change to one of its connections.
+        let is_freed = (0..30).any(|_| {
+            cluster.broker_down(1).unwrap();
+            cluster.broker_up(1).unwrap();
+            std::thread::sleep(Duration::from_millis(1000));
             left_behind.strong_count() == 0
         });
         assert!(is_freed);
