@@ -45,7 +45,7 @@ def _options() -> argparse.Namespace:
     add("--only", action="append", choices=scenarios.ALL, help="a scenario to run; may be repeated")
     add("--no-peer", action="store_true", help="leave Kafka Streams out")
     add("--rounds", type=_count, default=3, help="runs of each contender (3)")
-    add("--records", type=_count, help="in a backlog (2000000); the scale scenario takes half and five times this")
+    add("--records", type=_count, help="in a backlog (2000000); scale and references take half, scale also five times")
     add("--ids", type=_count, default=50_000_000, help="for the ids scenario (50000000)")
     add("--seconds", type=_count, default=10, help="of a latency or idle run (10)")
     add("--peer-store", choices=["memory", "rocksdb"], default="memory", help="the peer's window store (memory)")

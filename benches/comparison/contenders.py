@@ -106,12 +106,13 @@ class Gate(Contender):
         return profiler
 
     def _settings(self, job: Job) -> dict[str, Any]:
+        topic = job.workload.customers_topic
         gate = {
             "contract": "contract.yaml",
             "input": [source.topic for source in job.inputs],
             "clean": job.clean,
             "quarantine": job.quarantine,
-            "references": {"customers": {"file": self.lab.customers.name}},
+            "references": {"customers": {"topic": topic} if topic else {"file": self.lab.customers.name}},
         }
         kafka = {"brokers": self.lab.kafka.bootstrap, "properties": self._properties}
         return {"kafka": kafka, "registry": {"url": self.lab.registry_url}, "gates": {job.name: gate}}

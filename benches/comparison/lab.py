@@ -13,7 +13,7 @@ from typing import Any
 from confluent_kafka import IsolationLevel, KafkaException
 
 from support.downloads import TESTS
-from support.kafka import Kafka, finish
+from support.kafka import Kafka, Record, finish
 from support.processes import HOST, free_port, wait_for
 from support.servers import KafkaNode, new_cluster_id, node_settings
 from support.web import Response, WebServer
@@ -31,11 +31,16 @@ class Workload:
     #: A new record of an unknown customer is held for the reference's grace, so only a backlog has such.
     live: bool = False
     partitions: int = PARTITIONS
+    #: The percentage of further records that each name another unknown customer, live or not.
+    strangers: int = 0
+    #: A compacted topic that lists the customers in place of the file.
+    customers_topic: str | None = None
 
     def options(self) -> list[str]:
         faults = ["negative-units", "other-unit", "no-customer", "cut-short"]
         faults += ["test-traffic"] * self.cel + ["unknown-customer"] * (not self.live)
-        return [f"--encoding={self.encoding}", f"--customers={CUSTOMERS}", f"--faults={','.join(faults)}"]
+        mix = {"encoding": self.encoding, "customers": CUSTOMERS, "strangers": self.strangers}
+        return [*(f"--{name}={value}" for name, value in mix.items()), f"--faults={','.join(faults)}"]
 
 
 @dataclass
@@ -112,6 +117,14 @@ class Lab:
             self.load(source, records)
         yield source
         self._delete(source.topic)
+
+    @contextmanager
+    def customers_topic(self, count: int) -> Iterator[str]:
+        topic = f"customers{next(self._numbers):04}"
+        self.kafka.create(topic, PARTITIONS, {"cleanup.policy": "compact"})
+        self.kafka.send(topic, (Record(b"{}", f"C{number:06}".encode()) for number in range(count)))
+        yield topic
+        self._delete(topic)
 
     def load(self, source: Input, records: int) -> None:
         options = [f"--records={records}", f"--seed={next(self._numbers)}", *source.workload.options()]

@@ -13,10 +13,13 @@ class Report:
     _medians: list[list[str]] = field(default_factory=list)
 
     def judge(self, key: str, measure: str, value: float, relation: str, target: float, unit: str = "") -> None:
-        self.figures[key] = round(value, 3)
         outcome = "met" if _RELATIONS[relation](value, target) else "**missed**"
+        self.tell(key, measure, value, unit, f"{relation} {target:g}{unit}", outcome)
+
+    def tell(self, key: str, measure: str, value: float, unit: str, target: str = "", outcome: str = "") -> None:
+        self.figures[key] = round(value, 3)
         shown = f"{value:.2f}" if value < 100 else f"{value:.0f}"
-        self._targets.append([measure, f"{shown}{unit}", f"{relation} {target:g}{unit}", outcome])
+        self._targets.append([measure, f"{shown}{unit}", target, outcome])
 
     def note(self, workload: str, contender: str, rates: list[float], rate: float, peak_mb: float) -> None:
         spread = f"{min(rates):,.0f} to {max(rates):,.0f}"

@@ -91,9 +91,9 @@ def drain_and_go_on(gate: Gate, source: Input, more: int) -> tuple[Cost, Cost]:
     return first, second
 
 
-def p99_ms(contender: Contender, seconds: int) -> float:
+def p99_ms(contender: Contender, seconds: int, strangers: int = 0) -> float:
     lab = contender.lab
-    with lab.input(Workload(live=True), records=1000) as source, lab.job(source) as job:
+    with lab.input(Workload(live=True, strangers=strangers), records=1000) as source, lab.job(source) as job:
         with contender.running(job) as running:
             await_outputs(lab, job, running, source.records)
             pace = [f"--rate={LATENCY_RATE}", "--warm-up=2", f"--seconds={seconds}"]

@@ -157,6 +157,24 @@ def scale(bench: Bench) -> None:
         )
 
 
+def references(bench: Bench) -> None:
+    lab, gate, records = bench.lab, bench.gate, bench.sizes.records // 2
+    with (
+        lab.customers_topic(1_000_000) as topic,
+        lab.input(Workload(), records) as usual,
+        lab.input(Workload(strangers=50), records) as flooded,
+        lab.input(Workload(live=True, customers_topic=topic), records) as listed,
+    ):
+        rounds = [[runs.drain(gate, each)[0] for each in (usual, flooded, listed)] for _ in range(bench.sizes.rounds)]
+    titles = ["1,000 customers in a file", "half unknown", "a million customers in a topic"]
+    usual_rate, flooded_rate, _ = (
+        bench.summarise(title, gate, costs) for title, costs in zip(titles, zip(*rounds, strict=True), strict=True)
+    )
+    bench.report.tell("flood_cost", "cost per record with half unknown", usual_rate / flooded_rate, " times")
+    delay = median(runs.p99_ms(gate, 2 * bench.sizes.seconds, strangers=50) for _ in range(bench.sizes.rounds))
+    bench.report.tell("flood_p99_seconds", "p99 of the good records among them", delay / 1000, " s")
+
+
 ALL: dict[str, Callable[[Bench], None]] = {
-    scenario.__name__: scenario for scenario in (avro, json, cel, latency, ids, idle, scale)
+    scenario.__name__: scenario for scenario in (avro, json, cel, latency, ids, idle, scale, references)
 }

@@ -9,6 +9,7 @@ use crate::tally::Tally;
 
 /// A retry repeats one of this many latest good events.
 const RECENT: usize = 4096;
+const STRANGERS: u32 = 1_000_000;
 const AVRO_FRAME: [u8; 5] = [0, 0, 0, 0, 1];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -30,6 +31,9 @@ pub struct Mix {
     /// The kinds that the faulty events are drawn from.
     #[arg(long, required = true, value_delimiter = ',')]
     faults: Vec<Fault>,
+    /// This share of the events, in percent, also name one of a million unknown customers.
+    #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=98))]
+    strangers: u8,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -38,6 +42,8 @@ enum Fault {
     OtherUnit,
     NoCustomer,
     UnknownCustomer,
+    /// One of many unknown customers.
+    Stranger,
     CutShort,
     TestTraffic,
 }
@@ -82,6 +88,10 @@ impl Events {
                 write(&self.mix, random, now_ms, fault, &mut self.faulty);
                 (&self.faulty, &mut self.expected.quarantine)
             }
+            percent if percent >= 100 - self.mix.strangers => {
+                write(&self.mix, random, now_ms, Some(Fault::Stranger), &mut self.faulty);
+                (&self.faulty, &mut self.expected.quarantine)
+            }
             _ => {
                 write(&self.mix, random, now_ms, None, &mut self.recent[good % RECENT]);
                 (&self.recent[good % RECENT], &mut self.expected.clean)
@@ -104,7 +114,11 @@ struct Event<'a> {
 
 fn write(mix: &Mix, random: &mut fastrand::Rng, now_ms: i64, fault: Option<Fault>, message: &mut Message) {
     let has = |kind| fault == Some(kind);
-    let number = if has(Fault::UnknownCustomer) { mix.customers } else { random.u32(..mix.customers) };
+    let number = match fault {
+        Some(Fault::UnknownCustomer) => mix.customers,
+        Some(Fault::Stranger) => mix.customers + random.u32(..STRANGERS),
+        _ => random.u32(..mix.customers),
+    };
     let customer = format!("C{number:06}");
     let id = &mut Uuid::encode_buffer();
     let event = Event {
