@@ -67,6 +67,8 @@ fn simulate(args: &Args) -> anyhow::Result<Finding> {
     std::fs::write(folder.path().join("customers.csv"), CUSTOMERS)?;
     let mut settings = Settings::from_text_alone(CONFIGURATION, &inner.join("weirgate.yaml"))?;
     settings.kafka.brokers = cluster.brokers();
+    // The simulated broker gives its transaction markers no checksum.
+    settings.kafka.properties.insert("check.crcs".into(), "false".into());
     settings.registry = Some(RegistrySettings::at(&registry.url()));
     settings.listen = args.listen;
     let gate = settings.gates.first().context("the example has no gate")?;
