@@ -7,6 +7,7 @@ import pytest
 from drills import chaos
 
 
+@pytest.mark.xdist_group("three brokers")
 @pytest.mark.timeout(900)
 def test_no_fault_loses_repeats_or_misjudges_a_record_or_unbalances_the_books(shared, tmp_path):
     figures = {}

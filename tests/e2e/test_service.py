@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from support.cluster import Cluster
+from support.downloads import KAFKA_THAT_KEEPS_MARKERS
 from support.events import event, good, now, plain
 from support.hang import hung_clients
 from support.processes import HOST, free_port, wait_for
@@ -63,7 +64,7 @@ def test_sigterm_under_load_leaves_no_transaction_open(pipeline):
 
 
 def test_with_the_broker_down_the_gate_waits_stays_alive_and_can_be_stopped(new_pipeline, tmp_path):
-    cluster = Cluster(tmp_path, 1)
+    cluster = Cluster(tmp_path, 1, KAFKA_THAT_KEEPS_MARKERS)
     with cluster.running() as kafka:
         pipeline = new_pipeline(on=kafka)
         patient, stopped = pipeline.start(), pipeline.start()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
+from .downloads import KAFKA
 from .kafka import Kafka
 from .processes import HOST, HOUR, free_port, wait_for
 from .servers import KafkaNode, new_cluster_id, node_settings
@@ -20,7 +21,7 @@ _QUICK_FAILOVER = {
 
 
 class Cluster:
-    def __init__(self, folder: Path, size: int) -> None:
+    def __init__(self, folder: Path, size: int, version: str = KAFKA) -> None:
         self.ports = {node: free_port() for node in range(1, size + 1)}
         controllers = {node: free_port() for node in self.ports}
         self.settings = {
@@ -28,13 +29,14 @@ class Cluster:
         }
         self.nodes: dict[int, KafkaNode] = {}
         self._folder = folder
+        self._version = version
 
     @contextmanager
     def running(self, jvm: Sequence[str] = ()) -> Iterator[Kafka]:
         cluster_id = new_cluster_id()
         try:
             for node, settings in self.settings.items():
-                server = KafkaNode(self._folder / f"kafka-{node}", settings, jvm)
+                server = KafkaNode(self._folder / f"kafka-{node}", settings, jvm, self._version)
                 server.format(cluster_id)
                 server.start(6 * HOUR)
                 self.nodes[node] = server

@@ -14,6 +14,10 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weirgate"
 
+KAFKA = "4.4.0"
+#: For tests that leave a partition without a leader. 4.3 and 4.4 then drop transaction markers (KAFKA-20734).
+KAFKA_THAT_KEEPS_MARKERS = "4.2.2"
+
 _POM = TESTS / "e2e" / "pom.xml"
 _REQUIREMENTS = TESTS / "e2e" / "requirements.txt"
 _DATACONTRACT = "datacontract-cli==1.2.8"
@@ -44,20 +48,21 @@ def locked(name: str) -> Iterator[None]:
         yield
 
 
-def kafka_classpath() -> str:
-    return classpath("kafka", _POM)
+def kafka_classpath(version: str = KAFKA) -> str:
+    return classpath(f"kafka-{version}", _POM, f"-Dkafka.version={version}")
 
 
-def classpath(name: str, pom: Path) -> str:
+def classpath(name: str, pom: Path, *options: str) -> str:
     def fetch(folder: Path) -> None:
-        _maven(pom, "dependency:copy-dependencies", f"-DoutputDirectory={folder}")
+        _maven(pom, "dependency:copy-dependencies", f"-DoutputDirectory={folder}", *options)
 
     return f"{_cached(name, pom.read_bytes(), fetch)}/*"
 
 
 def registry_jar() -> Path:
     def fetch(folder: Path) -> None:
-        _maven(_POM, "dependency:copy", f"-Dartifact={_REGISTRY}", f"-DoutputDirectory={folder}")
+        options = [f"-Dartifact={_REGISTRY}", f"-DoutputDirectory={folder}", f"-Dkafka.version={KAFKA}"]
+        _maven(_POM, "dependency:copy", *options)
         (archive,) = folder.glob("*.tar.gz")
         _run("tar", "-xzf", archive, "-C", folder)
         archive.unlink()
@@ -116,6 +121,7 @@ def prometheus_tool(program: str) -> Path:
 
 def fetch_tools() -> None:
     """Beforehand, so that no download counts against a test's timeout or takes its CPU."""
+    kafka_classpath(KAFKA_THAT_KEEPS_MARKERS)
     datacontract_cli()
     container_tool("helm")
     prometheus_tool("promtool")

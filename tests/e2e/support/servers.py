@@ -57,7 +57,9 @@ def node_settings(node: int, port: int, controllers: Mapping[int, int]) -> dict[
 class KafkaNode:
     process: "subprocess.Popen[bytes]"
 
-    def __init__(self, folder: Path, settings: Mapping[str, str], jvm: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, settings: Mapping[str, str], jvm: Sequence[str] = (), version: str = downloads.KAFKA
+    ) -> None:
         folder.mkdir(parents=True)
         self.log = folder / "server.log"
         self.log.touch()
@@ -75,7 +77,7 @@ class KafkaNode:
             "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
             *jvm,
             "-cp",
-            downloads.kafka_classpath(),
+            downloads.kafka_classpath(version),
         ]
 
     def format(self, cluster_id: str, *options: str) -> None:
