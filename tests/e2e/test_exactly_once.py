@@ -73,7 +73,7 @@ def test_restore_waits_for_an_open_transaction_that_lies_before_committed_state(
     replica = pipeline.start()
     dead_owner = pipeline.kafka.transactional_producer(f"{pipeline.name}-dead-owner")
     dead_owner.begin_transaction()
-    send(dead_owner, pipeline.own("ids"), [Record(b"never committed", partition=shard) for shard in range(2)])
+    first, _ = send(dead_owner, pipeline.own("ids"), [Record(b"never committed", partition=n) for n in range(2)])
     events = good(20)
     assert set(pipeline.judge(*events)) == {"clean"}
     assert replica.terminate() == 0
@@ -83,6 +83,8 @@ def test_restore_waits_for_an_open_transaction_that_lies_before_committed_state(
     replica.await_metric("assigned_partitions", 2, stage="admit")
     replica.await_above("transactions_total", 2, stage="screen", outcome="committed")
     replica.await_hold("restore")
+    cause = f"{first.topic}:0 has an open transaction at offset {first.offset}"
+    wait_for(lambda: cause in replica.request("/api/v1/status")[1], "the status to name the transaction")
     assert pipeline.kafka.has_open_transaction(pipeline.own("ids"))
     assert pipeline.published() == len(events)
 

@@ -25,6 +25,8 @@ struct Pass {
     /// `None` until reading has started.
     target: Option<i64>,
     obstacle: Option<Obstacle>,
+    /// The open transaction that reading has stopped at. If Kafka never ends it, an operator must.
+    wait: Option<Hold>,
 }
 
 /// Something in the state that could not be read. It is reported until a pass gets through.
@@ -67,7 +69,8 @@ impl Restorer {
         let count = self.lanes().count();
         let reading = || Hold::new(HoldReason::Restore, format!("reading the state of {count} partitions"));
         let obstacle = self.passes.values().find_map(|pass| Some(&pass.obstacle.as_ref()?.hold));
-        let cause = obstacle.or(self.setback.as_ref().map(|(hold, _)| hold));
+        let wait = self.passes.values().find_map(|pass| pass.wait.as_ref());
+        let cause = obstacle.or(self.setback.as_ref().map(|(hold, _)| hold)).or(wait);
         (count > 0).then(|| cause.cloned().unwrap_or_else(reading))
     }
 
@@ -87,7 +90,7 @@ impl Restorer {
 
     fn restart(&mut self, state: (Stream, i32), stage: &mut impl Stage) {
         let Some(pass) = self.passes.get_mut(&state).filter(|pass| pass.target.is_some()) else { return };
-        pass.target = None;
+        (pass.target, pass.wait) = (None, None);
         for &lane in &pass.lanes {
             stage.revoke(lane);
             stage.assign(lane);
@@ -173,7 +176,8 @@ impl Restorer {
             stage.room_to_restore()?;
             let Some((Part { partition, .. }, event)) = self.events.pop() else { break };
             let state = (stream, partition);
-            let Some(pass) = self.passes.get(&state) else { continue };
+            let Some(pass) = self.passes.get_mut(&state) else { continue };
+            pass.wait = None;
             let position = match event {
                 Event::Record(message) => {
                     let (offset, record) = (message.offset(), message.record(&mut self.headers));
@@ -187,7 +191,11 @@ impl Restorer {
                     }
                     offset + 1
                 }
-                Event::End(offset) => offset,
+                Event::End(offset) => {
+                    let detail = format!("{topic}:{partition} has an open transaction at offset {offset}");
+                    pass.wait = Some(Hold::new(HoldReason::Restore, detail));
+                    offset
+                }
                 // The former owner's last trim has overtaken us.
                 Event::OutOfRange => {
                     self.restart(state, stage);
