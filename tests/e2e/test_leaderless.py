@@ -23,6 +23,8 @@ def test_records_aborted_while_the_clean_topic_has_no_leader_stay_aborted(new_pi
         replica = pipeline.start()
         pipeline.judge(*good(10))
         pipeline.freeze_in_transaction(replica)
+        # Not read at the end: as leadership returns to the revived node, a reader can miss the newest records.
+        inputs = pipeline.read_inputs()
 
         def leader():
             return kafka.admin.list_topics(pipeline.clean, timeout=60).topics[pipeline.clean].partitions[0].leader
@@ -33,6 +35,6 @@ def test_records_aborted_while_the_clean_topic_has_no_leader_stay_aborted(new_pi
         cluster.revive(3, kafka)
         replica.thaw()
 
-        pipeline.send(good(10))
-        assert set(pipeline.settle().outcomes()) == {"clean"}
+        inputs += pipeline.send(good(10))
+        assert set(pipeline.settle(inputs).outcomes()) == {"clean"}
         assert kafka.count(pipeline.clean, "read_uncommitted") > kafka.count(pipeline.clean)
