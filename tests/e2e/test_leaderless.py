@@ -26,11 +26,8 @@ def test_records_aborted_while_the_clean_topic_has_no_leader_stay_aborted(new_pi
         # Not read at the end: as leadership returns to the revived node, a reader can miss the newest records.
         inputs = pipeline.read_inputs()
 
-        def leader():
-            return kafka.admin.list_topics(pipeline.clean, timeout=60).topics[pipeline.clean].partitions[0].leader
-
         cluster.nodes[3].kill()
-        wait_for(lambda: leader() == -1, "the clean topic to have no leader")
+        wait_for(lambda: kafka.leaders(pipeline.clean)[0] == -1, "the clean topic to have no leader")
         time.sleep(TRANSACTION_TIMEOUT)
         cluster.revive(3, kafka)
         replica.thaw()

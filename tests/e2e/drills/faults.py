@@ -210,8 +210,7 @@ class SurroundingFaults:
         patiently(lambda: max(self._kafka.group_offsets(group, topic)[added:], default=0) > 0, "it to be read")
 
     def _leader(self, topic: str, partition: int) -> int:
-        partitions = self._kafka.admin.list_topics(topic, timeout=10).topics[topic].partitions
-        return int(partitions[partition].leader) if partition in partitions else -1
+        return self._kafka.leaders(topic, timeout=10).get(partition, -1)
 
     def _lose(self, role: Callable[[], int]) -> None:
         """Kills the broker that has a role, and brings it back once another has taken over."""

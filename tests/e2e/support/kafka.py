@@ -73,7 +73,12 @@ class Kafka:
         return list(self.admin.list_topics(timeout=_TIMEOUT).topics)
 
     def partitions(self, topic: str) -> int:
-        return len(self.admin.list_topics(topic, timeout=_TIMEOUT).topics[topic].partitions)
+        return len(self.leaders(topic))
+
+    def leaders(self, topic: str, timeout: float = _TIMEOUT) -> dict[int, int]:
+        """By partition. -1 for one that has no leader."""
+        partitions = self.admin.list_topics(topic, timeout=timeout).topics[topic].partitions
+        return {number: partition.leader for number, partition in partitions.items()}
 
     def config(self, topic: str) -> dict[str, str]:
         (entries,) = finish(self.admin.describe_configs([api.ConfigResource(api.ResourceType.TOPIC, topic)]))
