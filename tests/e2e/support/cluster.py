@@ -44,9 +44,11 @@ class Cluster:
                 server.await_ready()
             yield Kafka(",".join(f"{HOST}:{port}" for port in self.ports.values()), replication=len(self.nodes))
         finally:
-            for node, server in self.nodes.items():
+            for server in self.nodes.values():
                 server.kill()
-                shutil.rmtree(self._folder / f"kafka-{node}" / "data")
+        # Not after a failure, whose cause may show only in the brokers' own records.
+        for server in self.nodes.values():
+            shutil.rmtree(server.data)
 
     def revive(self, node: int, kafka: Kafka) -> None:
         """Starts a killed node, and waits until the loss of another would lose no data."""

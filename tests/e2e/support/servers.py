@@ -75,6 +75,8 @@ class KafkaNode:
             "-Dorg.slf4j.simpleLogger.showDateTime=true",
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+            # It says when it fences a producer, or drops a transaction's marker.
+            "-Dorg.slf4j.simpleLogger.log.kafka.coordinator.transaction=info",
             *jvm,
             "-cp",
             downloads.kafka_classpath(version),
