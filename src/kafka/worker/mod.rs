@@ -140,6 +140,10 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
                 if !goes_on || self.host.batch_bytes() != batch_bytes {
                     return Ok(());
                 }
+                if writer.is_spent() {
+                    tracing::info!("a request may still be on its way, so the producer takes a new epoch");
+                    return Ok(());
+                }
                 self.between_transactions();
             }
             let has_backlog = self.turn(writer);

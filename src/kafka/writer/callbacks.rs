@@ -1,6 +1,7 @@
 //! What librdkafka reports to a writer: deliveries and log lines.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::AtomicUsize;
 
 use parking_lot::Mutex;
 use rdkafka::bindings as native;
@@ -58,6 +59,7 @@ pub fn is_consequence(code: RDKafkaErrorCode) -> bool {
 pub struct Callbacks {
     pub context: Context,
     pub deliveries: Mutex<Deliveries>,
+    pub unanswered_endings: AtomicUsize,
 }
 
 impl ClientContext for Callbacks {}

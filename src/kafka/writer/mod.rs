@@ -6,6 +6,7 @@
 #![expect(unsafe_code, reason = "see above")]
 
 mod callbacks;
+mod endings;
 mod offsets;
 mod producer;
 mod send;
@@ -72,6 +73,8 @@ pub struct Writer {
     /// Of the values in the open transaction.
     sent_bytes: usize,
     failure: Option<Failure>,
+    /// See [`Writer::is_spent`].
+    has_dropped_records: bool,
     /// Shared only with a call that may never return.
     producer: Arc<Producer>,
 }
@@ -95,7 +98,15 @@ impl Writer {
         );
         let producer = Arc::new(Producer::new(connection, &config)?);
         let names = Stream::ALL.map(|stream| gate.topic(stream));
-        Ok(Writer { names, topics: Default::default(), open: false, sent_bytes: 0, failure: None, producer })
+        Ok(Writer {
+            names,
+            topics: Default::default(),
+            open: false,
+            sent_bytes: 0,
+            failure: None,
+            has_dropped_records: false,
+            producer,
+        })
     }
 
     /// Runs one transaction outside any group. `write` is called once earlier writers of `name` are
@@ -143,6 +154,16 @@ impl Writer {
     /// Whether the open transaction can only be aborted.
     pub fn has_failed(&self) -> bool {
         self.failure.is_some() || self.producer.deliveries().refused.is_some()
+    }
+
+    /// Between transactions: whether a request of an earlier one could pass for part of the next. Only a new
+    /// writer, with its new epoch, rules that out, so this one begins no more.
+    ///
+    /// Besides [`endings`], there are the records that an abort drops. One may have been written without an
+    /// acknowledgement, and yet librdkafka reuses its sequence number. The broker would then take the next
+    /// batch for a repeat, and acknowledge it unwritten.
+    pub fn is_spent(&self) -> bool {
+        self.has_dropped_records || self.producer.has_unanswered_ending()
     }
 
     /// Waits until the brokers have all that was sent, and returns where it lies.
@@ -216,6 +237,7 @@ impl Writer {
             self.producer.outcome(unsafe {
                 native::rd_kafka_abort_transaction(self.producer.as_ptr(), millis(CALL_TIMEOUT))
             })?;
+            self.has_dropped_records |= self.has_failed();
         } else if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
@@ -229,14 +251,16 @@ impl Writer {
     }
 
     fn begin(&mut self) {
-        if !self.open && self.failure.is_none() {
-            // SAFETY: the client is alive.
-            self.failure = self
-                .producer
-                .outcome(unsafe { native::rd_kafka_begin_transaction(self.producer.as_ptr()) })
-                .err();
-            self.open = self.failure.is_none();
+        if self.open || self.failure.is_some() {
+            return;
         }
+        self.failure = if self.is_spent() {
+            Some(Failure::new("a broker left a request of the last transaction unanswered"))
+        } else {
+            // SAFETY: the client is alive.
+            self.producer.outcome(unsafe { native::rd_kafka_begin_transaction(self.producer.as_ptr()) }).err()
+        };
+        self.open = self.failure.is_none();
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -13,7 +14,7 @@ use rdkafka::client::Client;
 use rdkafka::types::{RDKafkaRespErr, RDKafkaType};
 
 use super::callbacks::{self, Callbacks, Deliveries};
-use super::{Failure, millis};
+use super::{Failure, endings, millis};
 use crate::kafka::connection::Connection;
 
 pub struct Producer {
@@ -26,8 +27,15 @@ impl Producer {
     pub fn new(connection: &Connection, config: &ClientConfig) -> anyhow::Result<Producer> {
         let native_config = config.create_native_config()?;
         // SAFETY: the client below has that context.
-        unsafe { callbacks::register(&native_config) };
-        let callbacks = Callbacks { context: connection.context(), deliveries: Mutex::default() };
+        unsafe {
+            callbacks::register(&native_config);
+            endings::register(&native_config);
+        }
+        let callbacks = Callbacks {
+            context: connection.context(),
+            deliveries: Mutex::default(),
+            unanswered_endings: 0.into(),
+        };
         let client = Client::new(config, native_config, RDKafkaType::RD_KAFKA_PRODUCER, callbacks)
             .context("the producer cannot be set up")?;
         Ok(Producer { callbacks: Arc::clone(client.context()), client })
@@ -39,6 +47,10 @@ impl Producer {
 
     pub fn deliveries(&self) -> MutexGuard<'_, Deliveries> {
         self.callbacks.deliveries.lock()
+    }
+
+    pub fn has_unanswered_ending(&self) -> bool {
+        self.callbacks.unanswered_endings.load(Ordering::SeqCst) > 0
     }
 
     /// Renews the token, and takes in delivery reports and log lines. Returns whether there were any.

@@ -1,0 +1,97 @@
+"""Requests that reach the broker although their sender has given up on them."""
+
+import threading
+
+import pytest
+
+from support.broker_proxy import Api, proxied_broker
+from support.events import good
+
+pytestmark = pytest.mark.xdist_group("late requests")
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    with proxied_broker(tmp_path_factory.mktemp("proxied")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def network(broker):
+    yield broker[1]
+    broker[1].passes = lambda _: True
+
+
+@pytest.fixture
+def pipeline(new_pipeline, broker, network):
+    pipeline = new_pipeline(on=broker[0], partitions=1, shards=1)
+    pipeline.config["kafka"]["brokers"] = network.address
+    return pipeline
+
+
+def test_a_producer_whose_requests_are_answered_keeps_its_epoch(pipeline, network):
+    requests = []
+    network.passes = lambda request: requests.append(request) is None
+    pipeline.start()
+    pipeline.judge(*good(5))
+    requests.clear()
+    for _ in range(3):
+        pipeline.judge(*good(5))
+
+    assert sum(request.matches(Api.END_TXN, pipeline.own("admit")) for request in requests) >= 3
+    assert not any(request.matches(Api.INIT_PRODUCER_ID, pipeline.own("admit")) for request in requests)
+
+
+def test_a_commit_that_arrives_inside_the_next_transaction_does_not_commit_half_of_it(pipeline, network):
+    replica = pipeline.start()
+    pipeline.judge(*good(5))
+    delayed, has_published, has_arrived = [], threading.Event(), threading.Event()
+
+    def passes(request):
+        if not delayed and request.matches(Api.END_TXN, pipeline.own("admit")):
+            delayed.append(request)
+            return False
+        if delayed and request.matches(Api.PRODUCE, pipeline.clean):
+            has_published.set()
+        # The records are in the clean topic, and the state that says so is not yet written.
+        if has_published.is_set() and request.matches(Api.ADD_PARTITIONS_TO_TXN, pipeline.own("ids")):
+            if not has_arrived.is_set():
+                network.deliver(delayed[0])
+                has_arrived.set()
+            return False
+        return True
+
+    network.passes = passes
+    pipeline.judge(*good(5))
+    pipeline.send(good(5))
+    assert has_arrived.wait(60)
+    replica.kill()
+    network.passes = lambda _: True
+
+    replica.restart()
+    pipeline.passed(*good(1))
+    assert pipeline.settle().outcomes() == {"clean": 16}
+
+
+def test_a_write_whose_answer_was_lost_before_an_abort_is_not_taken_for_the_next_write(pipeline, network):
+    # So that the gate gives up before librdkafka does, which would take a new epoch by itself.
+    pipeline.config["kafka"]["properties"]["transaction.timeout.ms"] = "60000"
+    replica = pipeline.start()
+    pipeline.judge(*good(1))
+    is_written, has_aborted = threading.Event(), threading.Event()
+
+    def passes(request):
+        if not has_aborted.is_set() and request.matches(Api.PRODUCE, pipeline.clean):
+            network.deliver(request)
+            is_written.set()
+            return False
+        if is_written.is_set() and request.matches(Api.END_TXN, pipeline.own("admit")):
+            has_aborted.set()
+        return True
+
+    network.passes = passes
+    pipeline.send(good(5))
+    assert has_aborted.wait(60)
+    replica.await_above("transactions_total", 0, stage="admit", outcome="aborted")
+
+    assert pipeline.settle().outcomes() == {"clean": 6}
