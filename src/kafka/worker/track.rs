@@ -186,7 +186,7 @@ impl Track {
         }
     }
 
-    /// Returns whether the stage took the record.
+    /// Returns whether the stage has taken the record.
     #[inline]
     fn offer<S: Stage, O: Outbox>(
         &mut self,
@@ -194,6 +194,10 @@ impl Track {
         record: &Record<'_>,
         intake: &mut Intake<'_, S, O>,
     ) -> bool {
+        // librdkafka can go back to an earlier offset when it checks its place with a new leader.
+        if Some(offset) < self.position {
+            return true;
+        }
         if let Err(hold) = intake.stage.accept(self.lane, offset, record, intake.now, intake.out) {
             self.reach(offset, intake.stage);
             let waited = self.wait.as_ref().map_or(Duration::ZERO, |wait| wait.since.elapsed());

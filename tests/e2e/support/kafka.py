@@ -134,10 +134,15 @@ class Kafka:
         try:
             unread = set(consumer.list_topics(topic, timeout=_TIMEOUT).topics[topic].partitions)
             consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
+            last = dict.fromkeys(unread, -1)
             while unread:
                 messages: list[Any] = consumer.consume(10_000, timeout=0.02)
                 for m in messages:
                     if (error := m.error()) is None:
+                        # Or a record that the client fetched twice would be blamed on the gate.
+                        if m.offset() <= last[m.partition()]:
+                            raise RuntimeError(f"the reader went back to {topic}:{m.partition()}:{m.offset()}")
+                        last[m.partition()] = m.offset()
                         headers = tuple(m.headers() or ())
                         yield Record(m.value(), m.key(), headers, m.timestamp()[1], m.partition(), topic, m.offset())
                     elif error.code() == KafkaError._PARTITION_EOF:
