@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod bookmark;
 mod cluster;
 mod connection;
 mod feeder;

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use self::restore::Restorer;
 use self::rhythm::Rhythm;
 use self::track::{Intake, Track};
+use super::bookmark;
 use super::cluster::Cluster;
 use super::member::{Change, Member};
 use super::reader::{Event, Pace, Reader};
@@ -145,6 +146,9 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
                     return Ok(());
                 }
                 self.between_transactions();
+                if self.start_restores(writer)? {
+                    continue;
+                }
             }
             let has_backlog = self.turn(writer);
             let now = Instant::now();
@@ -232,9 +236,25 @@ impl<S: Stage, H: Host<S>> Worker<S, H> {
         has_backlog || self.tracks.values().any(Track::has_backlog)
     }
 
+    /// Returns whether it has used a transaction.
+    fn start_restores(&mut self, writer: &mut Writer) -> Result<bool, Failure> {
+        let due = self.restorer.due(Instant::now());
+        if due.is_empty() {
+            return Ok(false);
+        }
+        let bookmarks = bookmark::write(writer, &due)?;
+        self.host.beat();
+        writer.abort()?;
+        for (state, offsets) in bookmarks {
+            let started = self.restorer.start(state, offsets.start, self.cluster.connection(), &self.gate);
+            started.map_err(|error| Failure::new(format!("{error:#}")))?;
+        }
+        Ok(true)
+    }
+
     fn restore(&mut self) -> bool {
         let mut done = Vec::new();
-        let has_more = self.restorer.step(&mut self.stage, &self.cluster, &self.gate, &mut done);
+        let has_more = self.restorer.step(&mut self.stage, &self.gate, &mut done);
         for lane in done {
             let position = self.stage.restored(lane);
             tracing::info!(

@@ -1,13 +1,14 @@
 //! Reads the state of newly owned lanes, a little at a time, while the other lanes flow.
 //!
-//! It reads committed records up to the state partition's *high watermark*. A former owner writes its
-//! state before it sends offsets, and the group takes no offsets from it once we own the lane. So each
-//! transaction of its that can still commit has a record below that watermark, and is waited for.
+//! It reads committed records up to a [`bookmark`] that is written once we own the lane. A former owner
+//! writes its state before it sends offsets, and the group takes no more offsets from it. So each
+//! transaction of its that can still commit has a record before the bookmark, and is waited for.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::super::cluster::{Cluster, Point};
+use super::super::bookmark;
+use super::super::connection::Connection;
 use super::super::reader::{Event, Pace, Part, Reader, skips_records};
 use crate::model::stage::{Lane, Stage, Stream};
 use crate::model::{HeaderBuffer, Hold, HoldReason};
@@ -24,6 +25,8 @@ struct Pass {
     lanes: Vec<Lane>,
     /// `None` until reading has started.
     target: Option<i64>,
+    /// Records before this offset have been read.
+    next: i64,
     obstacle: Option<Obstacle>,
     /// The open transaction that reading has stopped at. If Kafka never ends it, an operator must.
     wait: Option<Hold>,
@@ -90,7 +93,7 @@ impl Restorer {
 
     fn restart(&mut self, state: (Stream, i32), stage: &mut impl Stage) {
         let Some(pass) = self.passes.get_mut(&state).filter(|pass| pass.target.is_some()) else { return };
-        (pass.target, pass.wait) = (None, None);
+        (pass.target, pass.next, pass.wait) = (None, 0, None);
         for &lane in &pass.lanes {
             stage.revoke(lane);
             stage.assign(lane);
@@ -115,28 +118,45 @@ impl Restorer {
         }
     }
 
-    /// Adds the lanes whose state is complete to `done`. Returns whether there is more to do at once.
-    pub fn step(
+    /// The state partitions that wait for a bookmark.
+    pub fn due(&self, now: Instant) -> Vec<(Stream, i32)> {
+        self.passes.iter().filter(|(_, pass)| pass.is_due(now)).map(|(state, _)| *state).collect()
+    }
+
+    /// Starts to read a partition that was [due](Restorer::due), up to its bookmark at `target`.
+    pub fn start(
         &mut self,
-        stage: &mut impl Stage,
-        cluster: &Cluster,
+        state: (Stream, i32),
+        target: i64,
+        connection: &Connection,
         gate: &GateSettings,
-        done: &mut Vec<Lane>,
-    ) -> bool {
-        let has_more = self.fetch(stage, cluster, gate);
+    ) -> anyhow::Result<()> {
+        if target == 0 {
+            self.finish(state);
+            return Ok(());
+        }
+        let reader = match &mut self.reader {
+            Some(reader) => reader,
+            none => none.insert(Reader::new(connection, &[gate.topic(state.0)], Pace::Brisk)?),
+        };
+        reader.start(Part { topic: 0, partition: state.1 }, None);
+        self.passes.entry(state).or_default().target = Some(target);
+        Ok(())
+    }
+
+    /// Adds the lanes whose state is complete to `done`. Returns whether there is more to do at once.
+    pub fn step(&mut self, stage: &mut impl Stage, gate: &GateSettings, done: &mut Vec<Lane>) -> bool {
+        let has_more = self.fetch(stage, gate);
         done.extend(self.settling.extract_if(.., |lane| !stage.settle(*lane)));
         has_more || !self.settling.is_empty()
     }
 
-    fn fetch(&mut self, stage: &mut impl Stage, cluster: &Cluster, gate: &GateSettings) -> bool {
+    fn fetch(&mut self, stage: &mut impl Stage, gate: &GateSettings) -> bool {
         let Some(&(stream, _)) = self.passes.keys().next() else { return false };
         if self.setback.as_ref().is_some_and(|(_, until)| Instant::now() < *until) {
             return false;
         }
-        let topic = gate.topic(stream);
-        let started = self.start(stream, &topic, cluster);
-        let started = started.map_err(|error| Hold::new(HoldReason::Broker, format!("{topic}: {error:#}")));
-        match started.and_then(|()| self.read(stream, &topic, stage)) {
+        match self.read(stream, &gate.topic(stream), stage) {
             Ok(more) => {
                 self.setback = self.setback.take().filter(|_| !more);
                 more
@@ -146,24 +166,6 @@ impl Restorer {
                 false
             }
         }
-    }
-
-    fn start(&mut self, stream: Stream, topic: &str, cluster: &Cluster) -> anyhow::Result<()> {
-        let unstarted = self.passes.iter().filter(|(_, pass)| pass.is_due(Instant::now()));
-        let partitions: Vec<_> = unstarted.map(|((_, partition), _)| (topic, *partition)).collect();
-        for (&(_, partition), end) in partitions.iter().zip(cluster.offsets(&partitions, Point::End)?) {
-            if end == 0 {
-                self.finish((stream, partition));
-                continue;
-            }
-            let reader = match &mut self.reader {
-                Some(reader) => reader,
-                none => none.insert(Reader::new(cluster.connection(), &[topic.to_owned()], Pace::Brisk)?),
-            };
-            reader.start(Part { topic: 0, partition }, None);
-            self.passes.entry((stream, partition)).or_default().target = Some(end);
-        }
-        Ok(())
     }
 
     fn read(&mut self, stream: Stream, topic: &str, stage: &mut impl Stage) -> Result<bool, Hold> {
@@ -182,13 +184,17 @@ impl Restorer {
                 Event::Record(message) => {
                     let (offset, record) = (message.offset(), message.record(&mut self.headers));
                     bytes += message.size();
-                    if let Err(cause) =
-                        pass.lanes.iter().try_for_each(|lane| stage.restore(*lane, offset, &record))
+                    // librdkafka can go back, as in `Track::offer`.
+                    if offset >= pass.next
+                        && !bookmark::is_one(&record)
+                        && let Err(cause) =
+                            pass.lanes.iter().try_for_each(|lane| stage.restore(*lane, offset, &record))
                     {
                         let hold = Hold::unreadable(format_args!("{topic}:{partition}:{offset}"), cause);
                         self.stumble(state, hold, stage);
                         continue;
                     }
+                    pass.next = pass.next.max(offset + 1);
                     offset + 1
                 }
                 Event::End(offset) => {

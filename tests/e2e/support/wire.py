@@ -4,7 +4,7 @@ import socket
 import struct
 import time
 
-_PRODUCE, _FETCH, _ALTER_CLIENT_QUOTAS = 0, 1, 49
+_PRODUCE, _FETCH, _LIST_OFFSETS, _ALTER_CLIENT_QUOTAS = 0, 1, 2, 49
 
 
 def encode_headers(headers: list[tuple[bytes, bytes]]) -> bytes:
@@ -28,6 +28,14 @@ def fetch(bootstrap: str, topic: str) -> bytes:
     limit = 1 << 20
     request = struct.pack(">iiiibi", -1, 100, 1, limit, 1, 1) + _string(topic) + struct.pack(">iiqi", 1, 0, 0, limit)
     return _call(bootstrap, _FETCH, 4, request)
+
+
+def end_offset(broker: str, topic: str) -> int:
+    """Of partition 0, according to this very broker. Raises unless it takes itself for the leader."""
+    request = struct.pack(">ii", -1, 1) + _string(topic) + struct.pack(">iiq", 1, 0, -1)
+    response = _call(broker, _LIST_OFFSETS, 1, request)
+    _require_success(response, 4 + len(_string(topic)) + 8)
+    return int.from_bytes(response[-8:])
 
 
 def limit_produce_rate(bootstrap: str, client_id: str, bytes_per_second: float | None) -> None:
