@@ -17,6 +17,7 @@ from .processes import HOST, free_port
 
 class Api(IntEnum):
     PRODUCE = 0
+    METADATA = 3
     INIT_PRODUCER_ID = 22
     ADD_PARTITIONS_TO_TXN = 24
     END_TXN = 26
@@ -25,7 +26,7 @@ class Api(IntEnum):
 class Request(NamedTuple):
     frame: bytes
 
-    def matches(self, api: Api, name: str) -> bool:
+    def matches(self, api: Api, name: str = "") -> bool:
         """`name` is a topic or the start of a transactional id."""
         return struct.unpack_from(">h", self.frame, 4)[0] == api and name.encode() in self.frame
 
@@ -34,6 +35,8 @@ class BrokerProxy:
     def __init__(self, broker_port: int) -> None:
         #: Sees each request first. If it says no, the connection breaks instead.
         self.passes: Callable[[Request], bool] = lambda _: True
+        #: May give an answer in the broker's place.
+        self.substitute: Callable[[Request], bytes | None] = lambda _: None
         self._broker = (HOST, broker_port)
         relay = self._relay
 
@@ -49,12 +52,13 @@ class BrokerProxy:
         self.address = f"{HOST}:{self._server.server_address[1]}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
-    def deliver(self, request: Request) -> None:
-        """Returns once the broker has dealt with it. Its sender never hears the answer."""
+    def deliver(self, request: Request) -> bytes:
+        """Returns the broker's answer, which the request's sender does not hear."""
         with socket.create_connection(self._broker, timeout=60) as broker, broker.makefile("rb") as answers:
             broker.sendall(request.frame)
-            if not _frame(answers):
+            if not (answer := _frame(answers)):
                 raise ConnectionError("the broker did not answer")
+            return answer
 
     def close(self) -> None:
         self._server.shutdown()
@@ -68,8 +72,10 @@ class BrokerProxy:
             broker.makefile("rb") as answers,
         ):
             while (frame := _frame(requests)) and self.passes(Request(frame)):
-                broker.sendall(frame)
-                if not (answer := _frame(answers)):
+                if (answer := self.substitute(Request(frame))) is None:
+                    broker.sendall(frame)
+                    answer = _frame(answers)
+                if not answer:
                     return
                 client.sendall(answer)
 
