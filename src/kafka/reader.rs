@@ -21,6 +21,8 @@ use crate::model::{HeaderBuffer, Record, Time};
 
 const BATCH: usize = 512;
 const BEGINNING: i64 = native::RD_KAFKA_OFFSET_BEGINNING as i64;
+/// Less than the pause that it is meant to save.
+const LEADER_PATIENCE: Duration = Duration::from_millis(250);
 
 const TUNING: [(&str, &str); 6] = [
     // A batch that was damaged on a disk may still parse, and would be published under a new checksum.
@@ -118,6 +120,12 @@ impl Reader {
                 .push(NonNull::new(handle).with_context(|| format!("{topic:?} is not a topic name"))?);
         }
         Ok(reader)
+    }
+
+    /// Asked for the first record of a partition whose leader it does not know yet, librdkafka pauses for
+    /// half a second. That pause is all that a failure here costs.
+    pub fn find_leaders(&self, topic: &str) {
+        let _ = self.consumer.fetch_metadata(Some(topic), LEADER_PATIENCE);
     }
 
     /// Reads `part` from `offset`, or from its first record. Nothing fetched earlier is returned after this.

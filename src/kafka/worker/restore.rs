@@ -137,7 +137,12 @@ impl Restorer {
         }
         let reader = match &mut self.reader {
             Some(reader) => reader,
-            none => none.insert(Reader::new(connection, &[gate.topic(state.0)], Pace::Brisk)?),
+            none => {
+                let topics = [gate.topic(state.0)];
+                let reader = Reader::new(connection, &topics, Pace::Brisk)?;
+                reader.find_leaders(&topics[0]);
+                none.insert(reader)
+            }
         };
         reader.start(Part { topic: 0, partition: state.1 }, None);
         self.passes.entry(state).or_default().target = Some(target);
