@@ -123,7 +123,7 @@ impl Reader {
     }
 
     /// Asked for the first record of a partition whose leader it does not know yet, librdkafka pauses for
-    /// half a second. That pause is all that a failure here costs.
+    /// half a second. This blocks for up to [`LEADER_PATIENCE`] to avoid that. A failure costs only time.
     pub fn find_leaders(&self, topic: &str) {
         let _ = self.consumer.fetch_metadata(Some(topic), LEADER_PATIENCE);
     }
