@@ -1,11 +1,12 @@
 //! Has the linker send some of librdkafka's own calls through `src/kafka/batches/hooks.rs`, and one to OpenSSL
 //! through `src/kafka/login/handshake.rs`.
 
-const WRAPPED: [&str; 10] = [
+const WRAPPED: [&str; 11] = [
     "SSL_CTX_set_cert_cb",
     "rd_gz_decompress",
     "rd_kafka_broker_fetch_toppars",
     "rd_kafka_buf_new_shadow",
+    "rd_kafka_idemp_pid_update",
     "rd_kafka_interceptors_on_broker_state_change",
     "rd_kafka_interceptors_on_thread_start",
     "rd_kafka_lz4_decompress",

@@ -17,15 +17,21 @@ pub struct OnDemand {
     make: Box<dyn Fn() -> Result<Writer, Failure>>,
     /// `None` while it rests. One that could not be made fails the transaction that needed it.
     writer: Option<Result<Writer, Failure>>,
+    producer_id: Option<i64>,
 }
 
 impl OnDemand {
     pub fn new(make: impl Fn() -> Result<Writer, Failure> + 'static) -> OnDemand {
-        OnDemand { make: Box::new(make), writer: None }
+        OnDemand { make: Box::new(make), writer: None, producer_id: None }
     }
 
     fn awake(&mut self) -> Result<&mut Writer, Failure> {
-        let make = || (self.make)().and_then(|mut writer| writer.init().map(|()| writer));
+        let make = || {
+            let mut writer = (self.make)()?;
+            writer.init()?;
+            self.producer_id = writer.producer_id();
+            Ok(writer)
+        };
         // Asking again would give the same answer, so it is the worker that must start over.
         let writer = self.writer.get_or_insert_with(make);
         writer.as_mut().map_err(|failure| Failure { retriable: false, ..failure.clone() })
@@ -53,6 +59,10 @@ impl worker::Writer for OnDemand {
 
     fn init(&mut self) -> Result<(), Failure> {
         self.awake().map(drop)
+    }
+
+    fn producer_id(&self) -> Option<i64> {
+        self.producer_id
     }
 
     fn rest(&mut self) {

@@ -38,7 +38,7 @@ pub fn short_text(text: &str) -> Result<String, String> {
 
 /// A writer whose name no other command shares, so that two operators do not fence each other.
 pub fn writer_for(target: &Target) -> anyhow::Result<Writer> {
-    Writer::ready(target.cluster.connection(), &target.gate, &format!("operator.{:016x}", fastrand::u64(..)))
+    Writer::unique(target.cluster.connection(), &target.gate, "operator")
 }
 
 /// Sends it to the log, which keeps it for good, and to the ledger.

@@ -80,6 +80,9 @@ impl<'t> Sender<'t> {
             let aborted = self.writer.abort();
             read?;
             aborted?;
+            // The writer's spacer must come after that marker, which is written only after the answer.
+            let (topic, own) = (self.target.gate.topic(Stream::Decisions), self.position - 1..self.position);
+            Scan::of_ranges(&self.target.cluster, &topic, [(0, own)]).each(|_, _, _| Ok(()))?;
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::gate::{Gate, WorkerState};
+use super::producer_names::Names;
 use crate::contract::Contract;
 use crate::gate::{Counts, GateStage, Observation};
 use crate::kafka::BATCH_BYTES;
@@ -12,7 +13,7 @@ use crate::rules::{References, Rulebook};
 use crate::stage::Stage;
 use crate::stored::Trim;
 use crate::stored::notices::Notices;
-use crate::worker::{Host, Job, WorkerStatus};
+use crate::worker::{Host, ProducerNames, WorkerStatus};
 
 pub fn party_of(contract: &Contract) -> Party {
     Party { contract: contract.id.clone(), owner: contract.owner.clone().unwrap_or_default() }
@@ -91,21 +92,25 @@ impl Hosted for Ledger {
 pub struct StageHost {
     gate: Arc<Gate>,
     state: Arc<WorkerState>,
-    part: String,
+    names: Names,
     seen: Seen,
 }
 
 impl StageHost {
-    pub fn new(gate: Arc<Gate>, state: Arc<WorkerState>, job: &Job) -> StageHost {
-        StageHost { gate, state, part: format!("{}.{}", job.stage, job.worker), seen: Seen::default() }
+    pub fn new(gate: Arc<Gate>, state: Arc<WorkerState>, names: Names) -> StageHost {
+        StageHost { gate, state, names, seen: Seen::default() }
     }
 }
 
 impl<S: Hosted> Host<S> for StageHost {
+    fn names(&mut self) -> &mut dyn ProducerNames {
+        &mut self.names
+    }
+
     fn between(&mut self, stage: &mut S, mut status: WorkerStatus) {
         stage.refresh(&self.gate, &mut self.seen);
         stage.answer(&self.gate, &status);
-        self.gate.holds.set(&self.part, status.holds.drain(..));
+        self.gate.holds.set(self.state.stage, status.holds.drain(..));
         *self.state.status.lock() = status;
     }
 

@@ -22,6 +22,7 @@ mod manifest;
 mod overlap;
 mod pace;
 mod page;
+mod producer_names;
 mod read_back;
 mod recovery;
 mod references;

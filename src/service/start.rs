@@ -119,7 +119,7 @@ impl Start {
                 workers.await_stop();
             }
             workers.stop();
-            // However long it takes: their successors have the same transactional ids.
+            // However long it takes: their successors take their folders over, and fence them.
             started.and(workers.join())?;
             gate.forget_workers();
             if !self.enrol(&gate, threads)? {

@@ -1,4 +1,4 @@
-//! The folder in which a gate keeps the ids that do not fit its memory.
+//! The folder in which a gate keeps the ids that do not fit its memory, and the memos beside it.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
@@ -6,16 +6,21 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, Sender};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::ids::{Disk, ReadAt};
 
 /// It holds the dedupe window in seconds, and was last modified when the folder was last in use.
 const LOCK: &str = "weirgate.lock";
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const MEMO_EXTENSION: &str = "weirgate-producer";
+/// One that is in use is touched every few minutes.
+const MEMO_LIFE: Duration = Duration::from_secs(3600);
 const UNSAFE_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 /// Where gates keep their folders.
@@ -47,6 +52,11 @@ impl StateDir {
         StateFolder { path: self.path.join(gate), lock: Mutex::default(), jobs: OnceLock::new() }
     }
 
+    /// It lies beside the gate's folder, which is made and locked only if ids go to disk.
+    pub fn memo(&self, gate: &str, stage: &str) -> Memo {
+        Memo(self.path.join(format!("{gate}.{stage}.{MEMO_EXTENSION}")))
+    }
+
     /// Removes the folders that nothing has used for their window, since all their ids have expired.
     pub fn remove_abandoned(&self) {
         let Some(shared) = &self.shared else { return remove_abandoned(&self.path) };
@@ -56,6 +66,29 @@ impl StateDir {
             // Fails unless that has emptied it.
             let _ = is_used.then(|| fs::remove_dir(instance));
         }
+    }
+}
+
+/// What a process leaves for the next. No promise rests on it.
+#[derive(Clone)]
+pub struct Memo(PathBuf);
+
+impl Memo {
+    pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&fs::read(&self.0).ok()?).ok()
+    }
+
+    pub fn write(&self, content: &impl Serialize) {
+        let folder = self.0.parent().expect("it was joined to one");
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        if let Err(error) = made.and_then(|()| fs::write(&self.0, serde_json::to_vec(content)?)) {
+            tracing::debug!(%error, file = %self.0.display(), "a memo cannot be written");
+        }
+    }
+
+    /// Keeps it from being taken for abandoned, if it is there.
+    pub fn note_use(&self) {
+        let _ = File::open(&self.0).and_then(|file| file.set_modified(SystemTime::now()));
     }
 }
 
@@ -70,6 +103,11 @@ fn remove_abandoned(parent: &Path) {
         (lock.metadata().ok()?.modified().ok()?.elapsed().ok()? > window && lock.try_lock().is_ok())
             .then_some(lock)
     };
+    let is_old_memo = |file: &PathBuf| {
+        let age = || fs::metadata(file).ok()?.modified().ok()?.elapsed().ok();
+        file.extension().is_some_and(|extension| extension == MEMO_EXTENSION) && age() > Some(MEMO_LIFE)
+    };
+    children(parent).filter(is_old_memo).for_each(|memo| drop(fs::remove_file(memo)));
     for folder in children(parent) {
         if let Some(_lock) = lock_if_abandoned(&folder) {
             let outcome = own_files(&folder).and_then(|names| {
@@ -215,8 +253,6 @@ impl Disk for StateFolder {
 
 #[cfg(test)]
 mod tests {
-    use std::time::SystemTime;
-
     use super::*;
 
     #[test]
@@ -249,7 +285,11 @@ mod tests {
         let _running = used_hours_ago("running", 3);
         drop([used_hours_ago("recent", 1), used_hours_ago("gone", 3)]);
         fs::write(used_hours_ago("mixed", 3).path.join("customers.ids"), "not ours").unwrap();
+        let [old, recent] = ["gone", "recent"].map(|instance| of(instance).memo("usage", "gate"));
+        [&old, &recent].into_iter().for_each(|memo| memo.write(&7));
+        File::open(&old.0).unwrap().set_modified(SystemTime::now() - 2 * MEMO_LIFE).unwrap();
         of("new").remove_abandoned();
+        assert_eq!([old.read(), recent.read()], [None, Some(7)]);
         let has = |file: &str| root.path().join(file).exists();
         assert!(
             has("running/usage/weirgate-a.ids")

@@ -7,12 +7,20 @@ use super::gate::Offsets;
 use crate::value::{Hold, HoldReason};
 
 /// Shorter transactions are routine.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 struct Open {
     first_offset: i64,
     since: Instant,
     producer: Option<i64>,
+}
+
+/// Where an open transaction begins, and whose it is.
+pub struct Begun {
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
+    pub producer_id: i64,
 }
 
 /// The oldest open transaction of each partition.
@@ -28,6 +36,22 @@ impl OpenTransactions {
                 self.0.entry(partition.clone()).or_insert(Open { first_offset, since: now, producer: None });
             }
         }
+    }
+
+    /// Those that have been open for `age`, as far as `producer_at` tells who began them.
+    pub fn older_than(
+        &mut self,
+        age: Duration,
+        now: Instant,
+        producer_at: impl Fn(&str, i32, i64) -> Option<i64>,
+    ) -> Vec<Begun> {
+        let old = self.0.iter_mut().filter(|(_, open)| now - open.since >= age);
+        let begun = |((topic, partition), open): (&(String, i32), &mut Open)| {
+            let (partition, offset) = (*partition, open.first_offset);
+            open.producer = open.producer.or_else(|| producer_at(topic, partition, offset));
+            Some(Begun { topic: topic.clone(), partition, offset, producer_id: open.producer? })
+        };
+        old.filter_map(begun).collect()
     }
 
     /// For the oldest of all. `producer_at` is asked until it has told who wrote an offset of a partition.

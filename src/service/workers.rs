@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::gate::{Gate, STAGES, WorkerState};
 use super::host::{Hosted, StageHost, party_of};
-use super::state_folder::StateDir;
+use super::producer_names::{self, Names};
+use super::state_folder::{Memo, StateDir};
 use super::threads::Threads;
 use crate::gate::{GateOptions, GateStage};
 use crate::kafka::{Cluster, GateClients};
@@ -52,31 +53,35 @@ impl Crew<'_> {
         let contract = rulebook.versions().newest();
         let folder = Arc::new(state_dir.folder(&settings.name));
         folder.note_use(contract.dedupe_window);
-        let gate = self.job(STAGES[0], options.topics(), GATE_INTERVALS);
-        let ledger = self.job(STAGES[1], vec![settings.topic(Stream::Tallies)], LEDGER_INTERVALS);
+        let gate = Job { stage: STAGES[0], topics: options.topics(), intervals: GATE_INTERVALS };
+        let tallies = vec![settings.topic(Stream::Tallies)];
+        let ledger = Job { stage: STAGES[1], topics: tallies, intervals: LEDGER_INTERVALS };
+        let memos = STAGES.map(|stage| state_dir.memo(&settings.name, stage));
+        let stage = GateStage::new(options, rulebook.clone(), schemas.clone(), Some(folder.clone()));
         *self.gate.workers.lock() = vec![
-            self.spawn(
-                GateStage::new(options, rulebook.clone(), schemas.clone(), Some(folder.clone())),
-                gate,
-            )?,
-            self.spawn(Ledger::new(contract.terms.clone(), party_of(contract)), ledger)?,
+            self.spawn(stage, gate, &memos[0])?,
+            self.spawn(Ledger::new(contract.terms.clone(), party_of(contract)), ledger, &memos[1])?,
         ];
         let gate = self.gate.clone();
         self.threads.repeat(move |_| {
             folder.note_use(gate.rulebook.get().versions().newest().dedupe_window);
+            memos.iter().for_each(Memo::note_use);
             state_dir.remove_abandoned();
             FOLDER_INTERVAL
         });
         Ok(())
     }
 
-    fn job(&self, stage: &'static str, topics: Vec<String>, intervals: Intervals) -> Job {
-        Job { stage, worker: self.instance.into(), topics, intervals }
-    }
-
-    fn spawn<S: Hosted + Send + 'static>(&self, stage: S, job: Job) -> anyhow::Result<Arc<WorkerState>> {
+    fn spawn<S: Hosted + Send + 'static>(
+        &self,
+        stage: S,
+        job: Job,
+        memo: &Memo,
+    ) -> anyhow::Result<Arc<WorkerState>> {
+        let names = Names::new(job.stage, self.instance, memo.clone());
         let state = Arc::new(WorkerState::new(job.stage, job.topics.clone()));
-        let (host, pulse) = (StageHost::new(self.gate.clone(), state.clone(), &job), state.clone());
+        let (host, pulse) = (StageHost::new(self.gate.clone(), state.clone(), names.clone()), state.clone());
+        self.threads.repeat(producer_names::watch(self.gate.clone(), self.cluster.clone(), names));
         let clients = GateClients { cluster: self.cluster.clone(), gate: self.gate.settings.clone() };
         let _span = tracing::error_span!("worker", gate = clients.gate.name, stage = job.stage).entered();
         self.threads.spawn(job.stage, move |threads| {

@@ -37,6 +37,8 @@ struct Log {
     slots: Vec<Option<(Rc<Owned>, bool)>>,
     /// By producer, the offsets that its next marker decides.
     open: BTreeMap<String, Vec<i64>>,
+    /// The producer that has aborted since any other began. As on a broker at its worst, its next abort hides nothing.
+    misindexed: Option<String>,
 }
 
 #[derive(Default)]
@@ -63,7 +65,9 @@ impl Broker {
         let transaction = &mut self.producers.entry(producer.into()).or_default().transaction;
         transaction.get_or_insert((now, BTreeSet::new())).1.insert(place);
         let offset = self.produce(place, record);
-        self.logs.entry(place).or_default().open.entry(producer.into()).or_default().push(offset);
+        let log = self.logs.entry(place).or_default();
+        log.misindexed.take_if(|other| other != producer);
+        log.open.entry(producer.into()).or_default().push(offset);
         offset
     }
 
@@ -87,8 +91,12 @@ impl Broker {
 
     pub fn write_marker(&mut self, producer: &str, place: Place, commit: bool) {
         let log = self.logs.entry(place).or_default();
+        let is_hidden = !commit && log.misindexed.as_deref() != Some(producer);
         for offset in log.open.remove(producer).unwrap_or_default() {
-            log.slots[offset as usize].as_mut().unwrap().1 = !commit;
+            log.slots[offset as usize].as_mut().unwrap().1 = is_hidden;
+        }
+        if !commit {
+            log.misindexed = Some(producer.into());
         }
         log.slots.push(None);
     }

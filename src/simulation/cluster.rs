@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::broker::{Broker, CLAIMS, Place, Topic};
 use super::{Sabotage, Seen};
-use crate::stored::{BOOKMARK_KEY, Trim};
+use crate::stored::{BOOKMARK_KEY, Stream, Trim};
 use crate::value::{Owned, Time, TopicPartition};
+use crate::worker::Trail;
 
 pub const START: Time = Time(1_773_144_000_000);
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,6 +44,12 @@ pub struct Cluster {
     pub spent: BTreeSet<(String, u32)>,
     /// By producer, whether the marker that the claims lack is a commit, and when it was lost.
     pub lost_markers: BTreeMap<String, (bool, Time)>,
+    /// By stage and replica, what a worker leaves for its successor.
+    pub last_names: BTreeMap<String, String>,
+    /// What each retired name has left, in order.
+    pub trails: Vec<Trail>,
+    /// It refuses every transaction that writes to it.
+    pub refusing: Option<Stream>,
     /// A copy of some replica's files.
     pub backup: BTreeMap<String, Vec<u8>>,
     pub seen: Seen,
@@ -66,6 +73,9 @@ impl Cluster {
             late_commits: Vec::new(),
             spent: BTreeSet::new(),
             lost_markers: BTreeMap::new(),
+            last_names: BTreeMap::new(),
+            trails: Vec::new(),
+            refusing: None,
             backup: BTreeMap::new(),
             seen: Seen::new(),
         }

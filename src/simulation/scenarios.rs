@@ -355,3 +355,22 @@ fn a_tally_lies_between_the_halves_of_a_span_that_tell_of_its_late_records() {
     }
     assert_eq!((is_within, late.map(|late| (late.serial, late.times.first))), (false, Some((1, START))));
 }
+
+#[test]
+fn a_lasting_refusal_uses_few_transactional_ids_and_their_trails_tell_what_was_aborted() {
+    let mut story = Story::new();
+    assert_eq!(story.event(1, START, 1), "clean");
+    let clean = Topic::Own(Stream::Clean).name();
+    for (id, stream) in [(2, Stream::Status), (3, Stream::Clean)] {
+        story.world.cluster.borrow_mut().refusing = Some(stream);
+        story.produce(INPUT, Record::of(value(id, story.now(), 1, "c1").as_bytes()));
+        (0..6000).for_each(|_| story.world.turn(100));
+        let trails = std::mem::take(&mut story.world.cluster.borrow_mut().trails);
+        assert!((30..100).contains(&trails.len()), "{} for {stream:?} in ten minutes", trails.len());
+        if stream == Stream::Clean {
+            let last = story.world.cluster.borrow().broker.committed(stream).last().unwrap().0;
+            let first = trails.iter().find(|trail| !trail.is_aborted(&clean, 0, last)).unwrap();
+            assert!(first.is_aborted(&clean, 0, last + 1));
+        }
+    }
+}

@@ -23,7 +23,7 @@ use crate::stored::notices::Notices;
 use crate::stored::tally::Entry;
 use crate::stored::{Stream, Trim};
 use crate::value::{Checksum, HoldReason, Owned, Record, Time, TopicPartition};
-use crate::worker::{Host, Intervals, Job, Now, Worker, WorkerStatus};
+use crate::worker::{Host, Intervals, Job, Now, ProducerNames, Renaming, Trail, Worker, WorkerStatus};
 
 const TURNS: u32 = 700;
 /// From one look at the inputs' ends to the next.
@@ -46,9 +46,35 @@ pub struct ModelHost {
     observed: Time,
     /// The books have taken the last read-back once they reach this position.
     booked_at: i64,
+    stem: String,
+}
+
+impl ProducerNames for ModelHost {
+    fn inherited(&mut self) -> Option<String> {
+        let cluster = &mut *self.cluster.borrow_mut();
+        cluster.last_names.get(&self.stem).cloned().filter(|_| !cluster.strikes(8, "name not inherited"))
+    }
+
+    fn rename(&mut self, _: Renaming, trail: Option<Trail>) -> String {
+        let cluster = &mut *self.cluster.borrow_mut();
+        cluster.trails.extend(trail);
+        let serial = if cluster.sabotage == Some(Sabotage::KeepsItsId) { 0 } else { cluster.random.u64(..) };
+        let name = format!("{}.{serial}", self.stem);
+        cluster.last_names.insert(self.stem.clone(), name.clone());
+        name
+    }
+
+    /// The model drops markers only on the claims.
+    fn due(&mut self) -> Option<Renaming> {
+        None
+    }
 }
 
 impl Host<GateStage<FixedSchemas>> for ModelHost {
+    fn names(&mut self) -> &mut dyn ProducerNames {
+        self
+    }
+
     fn between(&mut self, stage: &mut GateStage<FixedSchemas>, status: WorkerStatus) {
         let around = self.around.borrow();
         if std::mem::replace(&mut self.rulebook, around.rulebook) != around.rulebook {
@@ -85,6 +111,10 @@ impl Host<GateStage<FixedSchemas>> for ModelHost {
 }
 
 impl Host<Ledger> for ModelHost {
+    fn names(&mut self) -> &mut dyn ProducerNames {
+        self
+    }
+
     /// The read-back, which under faults stops at any offset.
     fn between(&mut self, ledger: &mut Ledger, _: WorkerStatus) {
         let cluster = &mut *self.cluster.borrow_mut();
@@ -124,6 +154,7 @@ impl Host<Ledger> for ModelHost {
 struct Process<S> {
     worker: Option<Worker<S, ModelHost, ModelClients>>,
     job: Job,
+    replica: usize,
     make: Box<dyn Fn(ModelDisk) -> S>,
     /// It does nothing until this time, as under SIGSTOP.
     paused_until: Time,
@@ -143,11 +174,10 @@ where
         let interval = Duration::from_millis(if stage == "gate" { 60 } else { 500 });
         let job = Job {
             stage,
-            worker: replica.to_string(),
             topics,
             intervals: Intervals { commit: interval, backlog: interval, trickle: 3 * interval },
         };
-        Process { worker: None, job, make, paused_until: START, disk: ModelDisk::default() }
+        Process { worker: None, job, replica, make, paused_until: START, disk: ModelDisk::default() }
     }
 
     fn turn(&mut self, shared: &Shared, around: &Rc<RefCell<Surroundings>>, now: Now) {
@@ -173,6 +203,7 @@ where
                 rulebook: 0,
                 observed: Time::MIN,
                 booked_at: 0,
+                stem: format!("{}.{}", self.job.stage, self.replica),
             };
             let clients = ModelClients { cluster: shared.clone(), last_writer: String::new() };
             Worker::new((self.make)(self.disk.clone()), host, clients, self.job.clone(), now).unwrap()

@@ -128,6 +128,10 @@ impl Writer for ModelWriter {
         Ok(())
     }
 
+    fn producer_id(&self) -> Option<i64> {
+        Some(0)
+    }
+
     fn rest(&mut self) {
         assert!(self.written.is_empty(), "a transaction is open");
         assert!(!self.is_spent(), "a writer that rests forgets that it is spent");
@@ -147,7 +151,8 @@ impl Writer for ModelWriter {
     fn flush(&mut self) -> Result<Written, Failure> {
         self.wake();
         self.check_epoch()?;
-        if self.strikes(80, "write refused") {
+        let refusing = self.cluster.borrow().refusing;
+        if self.strikes(80, "write refused") || self.written.keys().any(|(to, _)| Some(*to) == refusing) {
             Err(Failure::new("refused"))
         } else {
             Ok(self.written.clone())

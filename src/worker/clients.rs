@@ -126,6 +126,9 @@ pub trait Writer: Outbox {
     /// Fences earlier writers of this name, and ends the transaction that they left open.
     fn init(&mut self) -> Result<(), Failure>;
 
+    /// The one that the brokers last gave it, where that can be told.
+    fn producer_id(&self) -> Option<i64>;
+
     /// Between transactions, lets go of its threads and connections. The next transaction has a new epoch.
     fn rest(&mut self);
 

@@ -13,6 +13,12 @@ use crate::value::Record;
 const MAX_RETRY_TIME: Duration = Duration::from_secs(30);
 /// Waiting for as long as a transaction may last, we would time out together with a zombie that we wait for.
 const MAX_CLAIM_WAIT: Duration = Duration::from_secs(3);
+/// After so many in a row, each abort adds a pause. It uses up a transactional id, which the
+/// brokers keep for a week.
+const LASTING_FAILURES: u32 = 30;
+const LASTING_PAUSE: Duration = Duration::from_secs(10);
+/// Fewer do not end the row, since a ledger commits on its way back to the write that is refused.
+const RECOVERY_COMMITS: u64 = 3;
 
 /// What has been done in the open transaction.
 pub enum Phase {
@@ -89,6 +95,7 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
         outcome.map(drop).inspect_err(|failure| {
             self.log_failure("a transaction that repeats the last one's marker has failed", failure);
             self.writer = None;
+            self.producer.may_have_aborted = true;
         })
     }
 
@@ -175,6 +182,7 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
                 if let Some((follower, claims)) = self.follower.as_mut().zip(claims) {
                     follower.await_offset(claims.offsets().end, now.instant);
                 }
+                self.producer.note_commit(written);
                 let mut trims = Vec::new();
                 let counts = self.stage.committed(written, &mut trims);
                 self.host.committed(counts, trims);
@@ -227,15 +235,22 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
         self.restore_all();
         self.writer = None;
         self.last_ending = None;
+        self.producer.note_unknown_outcome();
         self.give_up(cause, now);
     }
 
     fn give_up(&mut self, cause: &Failure, now: Now) {
         self.follower.iter_mut().for_each(Follower::await_end);
         self.phase = Phase::Idle;
+        self.producer.may_have_aborted = true;
         self.status.aborts += 1;
         self.rhythm.note_end(now.instant);
         self.back_off(cause, now);
+        self.aborts_in_a_row =
+            1 + if self.producer.commits < RECOVERY_COMMITS { self.aborts_in_a_row } else { 0 };
+        if let Some(setback) = self.setback.as_mut().filter(|_| self.aborts_in_a_row > LASTING_FAILURES) {
+            setback.retry_at += LASTING_PAUSE;
+        }
     }
 
     /// Tells enough to find the transaction in the brokers' logs.

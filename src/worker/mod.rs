@@ -8,6 +8,7 @@ mod clients;
 mod commit;
 mod cursor;
 mod follower;
+mod producer;
 mod restore;
 mod rhythm;
 
@@ -17,6 +18,8 @@ pub use self::clients::{Change, Clients, Event, Failure, Group, Now, ReadMode, R
 use self::commit::{Ending, Phase};
 use self::cursor::{Cursor, Intake};
 use self::follower::Follower;
+use self::producer::Producer;
+pub use self::producer::{ProducerNames, Renaming, Trail};
 use self::restore::Restorer;
 pub use self::rhythm::Intervals;
 use self::rhythm::{Load, Rhythm};
@@ -38,8 +41,6 @@ const PARKED_BYTES: usize = 16 << 20;
 pub struct Job {
     /// `gate` or `ledger`, which names the group.
     pub stage: &'static str,
-    /// Tells it from the stage's workers in other replicas, and stays the same across restarts.
-    pub worker: String,
     pub topics: Vec<String>,
     pub intervals: Intervals,
 }
@@ -62,6 +63,8 @@ pub struct WorkerStatus {
 
 /// The process around a worker.
 pub trait Host<S: Stage> {
+    fn names(&mut self) -> &mut dyn ProducerNames;
+
     /// Called between transactions, to give the stage what has changed around it.
     fn between(&mut self, stage: &mut S, status: WorkerStatus);
 
@@ -84,6 +87,7 @@ pub struct Worker<S, H, C: Clients> {
     restorer: Restorer<C::Reader>,
     follower: Option<Follower<C::Reader>>,
     reader: C::Reader,
+    producer: Producer,
     /// With the batch size that it was made for.
     writer: Option<(C::Writer, usize)>,
     /// `None` until the follower has caught up, since partitions would stand still with us until then.
@@ -94,6 +98,8 @@ pub struct Worker<S, H, C: Clients> {
     has_just_ended: bool,
     is_stopping: bool,
     setback: Option<Setback>,
+    /// Unlike a setback, this outlasts a restore.
+    aborts_in_a_row: u32,
     /// Only its counters are kept up to date.
     status: WorkerStatus,
 }
@@ -111,6 +117,7 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
         Ok(Worker {
             reader: clients.reader(&job.topics, ReadMode::Follow)?,
             follower: S::LOG.map(|log| Follower::new(log, stage.log_start(), &mut clients)).transpose()?,
+            producer: Producer::new(host.names()),
             rhythm: Rhythm::new(job.intervals, now.instant),
             stage,
             host,
@@ -126,6 +133,7 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
             has_just_ended: false,
             is_stopping: false,
             setback: None,
+            aborts_in_a_row: 0,
             status: WorkerStatus::default(),
         })
     }
@@ -195,7 +203,7 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
                 .filter(|(writer, _)| !writer.is_spent())
                 .for_each(|(writer, _)| writer.rest());
         }
-        match self.connect(now).and_then(|()| self.repeat_marker(now)) {
+        match self.connect(now).and_then(|()| self.repeat_marker(now)).and_then(|()| self.renew_name()) {
             Ok(()) if self.may_claim() => self.read(now),
             Ok(()) => self.stage.tidy(now.wall),
             Err(failure) => self.back_off(&failure, now),
@@ -216,19 +224,7 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
 
     /// Makes sure of a writer that can begin a transaction, a place in the group, and a reader for restores.
     fn connect(&mut self, now: Now) -> Result<(), Failure> {
-        let batch_bytes = self.host.batch_bytes();
-        if self.writer.as_ref().is_some_and(|(writer, _)| writer.is_spent()) {
-            tracing::info!("a request may still be on its way, so the producer takes a new epoch");
-        }
-        self.writer.take_if(|(writer, made_for)| writer.is_spent() || *made_for != batch_bytes);
-        if self.writer.is_none() {
-            let mut writer =
-                self.clients.writer(&format!("{}.{}", self.job.stage, self.job.worker), batch_bytes)?;
-            writer.init()?;
-            // Until now, a late write of the former epoch could still land.
-            self.follower.iter_mut().for_each(Follower::await_end);
-            self.writer = Some((writer, batch_bytes));
-        }
+        self.renew_epoch()?;
         if self.group.is_none() && self.is_caught_up() {
             self.group = Some(self.clients.join(self.job.stage, &self.job.topics)?);
         }

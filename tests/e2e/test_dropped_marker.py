@@ -35,12 +35,12 @@ class HeldCommits:
         return True
 
 
-def kill(victims, pipelines, kafka):
+def kill(victims, pipelines, brokers):
     for victim in victims:
         victim.kill()
     # A transaction that the ledger leaves open would keep its successor from the board until the long timeout.
     for pipeline in pipelines:
-        kafka.transactional_producer(pipeline.own("ledger.always-the-same"))
+        brokers.fence(pipeline.own("ledger."))
 
 
 def never_sealed(pipeline, time):
@@ -51,8 +51,8 @@ def never_sealed(pipeline, time):
 def test_no_period_seals_wrongly_wherever_a_marker_is_dropped(new_pipeline, tmp_path):
     with two_brokers(tmp_path) as brokers:
         with brokers.without_second() as kafka:
-            pipelines = living, on_claims, on_tallies, on_clean = [
-                new_pipeline(on=kafka, partitions=1) for _ in range(4)
+            pipelines = living, on_claims, on_tallies, on_clean, recalled = [
+                new_pipeline(on=kafka, partitions=1) for _ in range(5)
             ]
             for pipeline in pipelines:
                 pipeline.contract.options["period"] = {"length": "2s", "grace": "10s"}
@@ -62,6 +62,7 @@ def test_no_period_seals_wrongly_wherever_a_marker_is_dropped(new_pipeline, tmp_
                 pipeline.config["kafka"]["properties"]["transaction.timeout.ms"] = "120000"
             survivor, *victims = [replica.await_ready() for replica in [pipeline.launch() for pipeline in pipelines]]
         leaderless = [living.own("claims"), on_claims.own("claims"), on_tallies.own("tallies"), on_clean.clean]
+        leaderless.append(recalled.clean)
         for topic in leaderless:
             wire.reassign(kafka.bootstrap, topic, 2)
         # It sends only when it is flushed. Of two batches, the commit that is held might have only the first.
@@ -77,7 +78,7 @@ def test_no_period_seals_wrongly_wherever_a_marker_is_dropped(new_pipeline, tmp_
         for pipeline in pipelines:
             send(producer, pipeline.input, events)
         wait_for(lambda: len(commits.requests) == len(pipelines), "all gates to commit")
-        kill(victims, pipelines[1:], kafka)
+        kill(victims, pipelines[1:], brokers)
         with brokers.without_second() as kafka:
             commits.released.set()
             for pipeline in pipelines:
@@ -86,16 +87,14 @@ def test_no_period_seals_wrongly_wherever_a_marker_is_dropped(new_pipeline, tmp_
             wait_for(lambda: not any(map(kafka.has_open_transaction, positions)), "the other markers")
             living.await_published(10)
 
-        # The same producer's next marker decides the hanging transaction too. It is to be an abort.
-        commits = hold_commits(brokers, {on_tallies: on_tallies.own("tallies"), on_clean: on_clean.clean})
+        # An operator can only abort, although these two were committed.
+        for topic in (on_tallies.own("tallies"), on_clean.clean):
+            brokers.await_leader(topic, 2)
+            (offset,) = kafka.end_offsets(topic, IsolationLevel.READ_COMMITTED)
+            wire.abort_transaction(brokers.second.address, topic, offset)
         for pipeline in pipelines:
             pipeline.send(events + good(5))
         for victim in victims:
-            victim.launch()
-        wait_for(lambda: len(commits.requests) == 2, "two gates to commit again")
-        kill(victims[1:], pipelines[2:], kafka)
-        hold_commits(brokers, {})
-        for victim in victims[1:]:
             victim.launch()
 
         # A gate that lives repeats its marker on the claims.
@@ -125,6 +124,14 @@ def test_no_period_seals_wrongly_wherever_a_marker_is_dropped(new_pipeline, tmp_
 
         assert reasons(await_closed(on_clean, harmed))["clean_mismatch"].endswith("5 published, 0 read back")
         assert all(never_sealed(pipeline, harmed) for pipeline in (on_claims, on_tallies, on_clean))
+
+        # Left alone, a gate goes back to the producer that it has retired, whose next commit ends that one too.
+        wait_for(lambda: "is used again" in victims[3].log(), "the gate to recall its producer", timeout=180)
+        assert f"{recalled.clean}:0 cannot be read from offset" in victims[3].request("/api/v1/status")[1]
+        recalled.send(good(1))
+        assert recalled.settle().outcomes() == {"clean": 16, "duplicate": 5}
+        assert await_closed(recalled, harmed)["status"] == "sealed"
+        victims[3].await_metric("holding", 0)
 
 
 def hold_commits(brokers, topics):

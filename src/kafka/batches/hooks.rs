@@ -26,6 +26,13 @@ struct Slice {
     end: usize,
 }
 
+/// `rd_kafka_pid_t`.
+#[repr(C)]
+struct Pid {
+    id: i64,
+    epoch: i16,
+}
+
 /// Its code among a batch's attributes.
 const LZ4: u8 = 3;
 /// So many polls in a row that find nothing, and may not wait, are a spin.
@@ -50,6 +57,7 @@ unsafe extern "C" {
         state: *const c_char,
     );
     fn __real_rd_kafka_interceptors_on_thread_start(client: *mut RDKafka, kind: c_int);
+    fn __real_rd_kafka_idemp_pid_update(broker: Opaque, pid: Pid);
     fn __real_rd_kafka_broker_fetch_toppars(broker: Opaque, now: i64) -> c_int;
     fn __real_rd_kafka_buf_new_shadow(start: Opaque, size: usize, free: Free) -> Opaque;
     fn __real_rd_gz_decompress(input: *const u8, size: c_int, out_size: *mut u64) -> Opaque;
@@ -97,6 +105,14 @@ unsafe extern "C" fn __wrap_rd_kafka_interceptors_on_thread_start(client: *mut R
     CLIENT.set(client);
     // SAFETY: the arguments are librdkafka's own.
     unsafe { __real_rd_kafka_interceptors_on_thread_start(client, kind) }
+}
+
+/// Takes a coordinator's answer in, on the client's main thread.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __wrap_rd_kafka_idemp_pid_update(broker: Opaque, pid: Pid) {
+    producers::note_own(CLIENT.get().addr(), pid.id);
+    // SAFETY: the arguments are librdkafka's own.
+    unsafe { __real_rd_kafka_idemp_pid_update(broker, pid) }
 }
 
 /// Only a listed broker has an id. All its states but the first are told on its own thread.

@@ -15,7 +15,7 @@ mod tests;
 
 pub use self::bundle::{Bundle, Bundled, Malformed, expect_bundles, part, read_any_batch};
 pub use self::inflate::MAX_BATCH_BYTES;
-pub use self::producers::producer_of;
+pub use self::producers::{forget_client, own_producer_id, producer_of};
 use crate::value::Time;
 
 /// The start of a record batch in Kafka's format 2.

@@ -1,6 +1,6 @@
-//! Tells who wrote a transactional batch. librdkafka cannot ask a broker that, and drops it from records.
+//! Tells who wrote a transactional batch, and which producer id a client has. librdkafka keeps both to itself.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use parking_lot::Mutex;
@@ -13,6 +13,20 @@ const NONE: i64 = -1;
 static SEARCH: Mutex<()> = Mutex::new(());
 static WANTED_OFFSET: AtomicI64 = AtomicI64::new(NONE);
 static SEEN: Mutex<BTreeSet<i64>> = Mutex::new(BTreeSet::new());
+/// By the address of their clients.
+static OWN_IDS: Mutex<BTreeMap<usize, i64>> = Mutex::new(BTreeMap::new());
+
+pub fn own_producer_id(client: usize) -> Option<i64> {
+    OWN_IDS.lock().get(&client).copied()
+}
+
+pub(super) fn note_own(client: usize, producer_id: i64) {
+    OWN_IDS.lock().insert(client, producer_id);
+}
+
+pub fn forget_client(client: usize) {
+    OWN_IDS.lock().remove(&client);
+}
 
 /// The producer id of the batch that begins at `offset`. `fetch` must read it, with its checksum checked, and
 /// return whether it has.

@@ -10,6 +10,7 @@ mod endings;
 mod offsets;
 mod producer;
 mod send;
+mod spacer;
 
 use std::ffi::c_int;
 use std::ptr::NonNull;
@@ -21,6 +22,8 @@ use rdkafka::error::RDKafkaErrorCode;
 
 use self::callbacks::{Deliveries, is_consequence};
 use self::producer::Producer;
+use self::spacer::Spacer;
+use super::batches;
 use super::connection::{Connection, failed};
 use crate::settings::GateSettings;
 use crate::stored::{Stream, Written};
@@ -61,6 +64,8 @@ pub struct Writer {
     failure: Option<Failure>,
     /// See [`Writer::is_spent`].
     has_dropped_records: bool,
+    /// `None` for a worker's.
+    spacer: Option<Spacer>,
     /// Shared only with a call that may never return.
     producer: Arc<Producer>,
 }
@@ -91,6 +96,7 @@ impl Writer {
             sent_bytes: 0,
             failure: None,
             has_dropped_records: false,
+            spacer: None,
             producer,
         })
     }
@@ -114,6 +120,19 @@ impl Writer {
 
     /// A writer for transactions outside any group, each of which [`Writer::finish`] commits.
     pub fn ready(connection: &Connection, gate: &GateSettings, name: &str) -> anyhow::Result<Writer> {
+        let mut writer = Writer::initialised(connection, gate, name)?;
+        writer.spacer = Some(Spacer::new(connection, gate, true));
+        Ok(writer)
+    }
+
+    /// The same, with a name that begins with `stem` and that no other writer has, so it fences none.
+    pub fn unique(connection: &Connection, gate: &GateSettings, stem: &str) -> anyhow::Result<Writer> {
+        let mut writer = Writer::initialised(connection, gate, &unique_name(stem))?;
+        writer.spacer = Some(Spacer::new(connection, gate, false));
+        Ok(writer)
+    }
+
+    fn initialised(connection: &Connection, gate: &GateSettings, name: &str) -> anyhow::Result<Writer> {
         let mut writer = Writer::new(connection, gate, name, BATCH_BYTES)?;
         persist(|| writer.init())?;
         Ok(writer)
@@ -131,6 +150,11 @@ impl Writer {
         self.producer.outcome(unsafe {
             native::rd_kafka_init_transactions(self.producer.as_ptr(), millis(CALL_TIMEOUT))
         })
+    }
+
+    /// Known after [`Writer::init`], in a build that has the hooks.
+    pub fn producer_id(&self) -> Option<i64> {
+        batches::own_producer_id(self.producer.as_ptr().addr())
     }
 
     pub fn serve(&mut self, patience: Duration) -> bool {
@@ -221,6 +245,7 @@ impl Writer {
 
     /// If this fails, the writer must be replaced.
     pub fn abort(&mut self) -> Result<(), Failure> {
+        self.spacer.iter_mut().for_each(Spacer::note_abort);
         if self.open {
             // SAFETY: the client is alive.
             self.producer.outcome(unsafe {
@@ -256,6 +281,7 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         let client = self.producer.as_ptr();
+        batches::forget_client(client.addr());
         // SAFETY: the client is alive, and each topic handle is ours and is released once.
         unsafe {
             native::rd_kafka_purge(
@@ -266,6 +292,10 @@ impl Drop for Writer {
             self.topics.iter().flatten().for_each(|topic| native::rd_kafka_topic_destroy(topic.as_ptr()));
         }
     }
+}
+
+fn unique_name(stem: &str) -> String {
+    format!("{stem}.{:016x}", fastrand::u64(..))
 }
 
 fn persist(mut call: impl FnMut() -> Result<(), Failure>) -> Result<(), Failure> {

@@ -77,6 +77,10 @@ impl Writer {
 
 impl Outbox for Writer {
     fn send(&mut self, stream: Stream, partition: Option<i32>, record: &Record<'_>) {
+        if let Some(spacer) = self.spacer.as_mut().filter(|_| self.failure.is_none()) {
+            self.failure =
+                spacer.precede(stream, record).err().map(|error| Failure::new(format!("{error:#}")));
+        }
         self.begin();
         // A full queue drains, or else its records time out and fail the transaction.
         while self.failure.is_none() {

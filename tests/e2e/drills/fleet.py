@@ -31,7 +31,8 @@ class Member:
     def __init__(self, pipeline: Pipeline, name: str) -> None:
         #: Its `instance`, and the client id by which a group lists it.
         self.name = name
-        self.transactional_id = f"{pipeline.own('gate')}.{name}"
+        #: What the transactional ids of its gate stage begin with.
+        self.id_prefix = f"{pipeline.own('gate')}.{name}."
         self.state_dir = pipeline.folder / name
         identity = {"INSTANCE": name, "KAFKA__PROPERTIES__CLIENT_ID": name, "STATE_DIR": str(self.state_dir)}
         self.replica = pipeline.launch(**{f"WEIRGATE__{key}": value for key, value in identity.items()})

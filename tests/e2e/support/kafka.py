@@ -127,7 +127,7 @@ class Kafka:
     def _usual_producer(self) -> Producer:
         return self.producer()
 
-    def read(self, topic: str, isolation: str = "read_committed") -> Iterator[Record]:
+    def read(self, topic: str, isolation: str = "read_committed", **more: Any) -> Iterator[Record]:
         """Everything that the topic holds now, in order within each partition."""
         settings = self.settings(
             group_id="reader",
@@ -136,6 +136,7 @@ class Kafka:
             enable_partition_eof=True,
             fetch_wait_max_ms=20,
             fetch_queue_backoff_ms=10,
+            **more,
         )
         consumer = Consumer(settings)
         try:
@@ -160,8 +161,8 @@ class Kafka:
         finally:
             consumer.close()
 
-    def count(self, topic: str, isolation: str = "read_committed") -> int:
-        return sum(1 for _ in self.read(topic, isolation))
+    def count(self, topic: str, isolation: str = "read_committed", **settings: Any) -> int:
+        return sum(1 for _ in self.read(topic, isolation, **settings))
 
     # Groups are reached through a consumer and the older listing call. librdkafka's newer admin calls for them
     # crash or hang when the coordinator is loading or has moved.

@@ -94,6 +94,11 @@ class Probe:
             answer.skip(str, 1)
         return producers
 
+    def ongoing(self, prefix: str) -> dict[str, int]:
+        """The producer ids of all brokers' open transactions whose ids begin so, by transactional id."""
+        found = (entry for node in list(self.up) for entry in self.transactions(node, ONGOING).items())
+        return {name: producer for name, producer in found if name.startswith(prefix)}
+
     def open_transactions(self, topics: list[str]) -> dict[OpenTransaction, tuple[str, int]]:
         """With their partitions. Those whose leader is away are left out."""
         return {

@@ -10,6 +10,7 @@ from confluent_kafka.admin import NewTopic
 from .broker_proxy import BrokerProxy
 from .cluster import Cluster
 from .kafka import Kafka, finish
+from .probe import Probe
 from .processes import HOST, free_port, wait_for
 from .servers import node_settings
 
@@ -37,6 +38,13 @@ class TwoBrokers:
 
     def await_leader(self, topic: str, node: int) -> None:
         wait_for(lambda: self._newcomer().leaders(topic) == {0: node}, f"node {node} to lead {topic}")
+
+    def fence(self, prefix: str) -> int:
+        """Aborts the open transactions whose ids begin so, and returns their number."""
+        names = Probe({node: self.cluster.ports[node] for node in (1, 2)}).ongoing(prefix)
+        for name in names:
+            self.kafka.transactional_producer(name)
+        return len(names)
 
     def _newcomer(self) -> Kafka:
         """Knows only node 1, so it is not node 2 that answers."""

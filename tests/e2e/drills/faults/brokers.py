@@ -121,7 +121,9 @@ class BrokerFaults:
         self._lose(partial(self._probe.coordinator, self._pipeline.own(self._random.choice(["gate", "ledger"]))))
 
     def transaction_coordinator_loss(self) -> None:
-        name = self._random.choice(self._fleet.await_busy()).transactional_id
+        self._fleet.await_busy()
+        in_use = self._fleet.wait(partial(self._probe.ongoing, self._pipeline.own("gate.")), "an open transaction")
+        name = self._random.choice(sorted(in_use))
         self._lose(partial(self._probe.coordinator, name, of_transactions=True))
 
     def pause_of_all_brokers(self) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from support.pipeline import Pipeline
-from support.probe import ONGOING, Probe
+from support.probe import Probe
 from support.processes import wait_for
 from support.replica import Replica
 
@@ -159,8 +159,5 @@ class ReplicaFaults:
         wait_for(has_struck, "a replica inside a transaction", PATIENCE, interval=0)
 
     def _is_in_transaction(self, member: Member) -> bool:
-        probe, name = self._probe, member.transactional_id
-        producer = probe.transactions(probe.coordinator(name, of_transactions=True), ONGOING).get(name)
-        return producer is not None and any(
-            found.producer == producer for found in probe.open_transactions([self._pipeline.clean])
-        )
+        producers = self._probe.ongoing(member.id_prefix).values()
+        return any(found.producer in producers for found in self._probe.open_transactions([self._pipeline.clean]))
