@@ -71,6 +71,14 @@ impl Names {
 }
 
 impl Serials {
+    fn retire(&mut self, serial: u64, trail: Trail) {
+        match self.retired.iter().position(|(retired, _)| *retired == serial) {
+            Some(recalled) => self.retired[recalled].1.extend(trail),
+            None if self.retired.len() < MOST_RETIRED => self.retired.push((serial, trail)),
+            None => {}
+        }
+    }
+
     fn is_retired(&self, serial: Option<u64>) -> bool {
         self.retired.iter().any(|(retired, _)| Some(*retired) == serial)
     }
@@ -93,8 +101,8 @@ impl ProducerNames for Names {
     fn rename(&mut self, renaming: Renaming, trail: Option<Trail>) -> String {
         let mut roll = self.roll.lock();
         let Roll { serials, wanted } = &mut *roll;
-        if !serials.is_retired(serials.present) && serials.retired.len() < MOST_RETIRED {
-            serials.retired.extend(serials.present.zip(trail));
+        if let Some((present, trail)) = serials.present.zip(trail) {
+            serials.retire(present, trail);
         }
         // After an abort, even a recalled one waits for the next look.
         *wanted = wanted.filter(|_| renaming == Renaming::Recall);
@@ -139,8 +147,10 @@ impl Review {
         self.transactions.note(&ends, &stable, now);
         let hanging = self.transactions.older_than(HANGS_AFTER, now, &producer_at);
         let overdue = self.transactions.older_than(PATIENCE, now, &producer_at);
-        let is_ours = retired.iter().any(|(_, trail)| of(&overdue, trail).next().is_some());
-        let hold = is_ours.then(|| self.transactions.hold(now, producer_at)).flatten();
+        // First one that an operator is right to abort, which may let a recall commit the others.
+        let aborted = retired.iter().find_map(|(_, trail)| aborted_among(&overdue, trail));
+        let hold = aborted.or_else(|| retired.iter().find_map(|(_, trail)| of(&overdue, trail).next()));
+        let hold = hold.map(Begun::hold);
         let unused = retired.iter().map(|(serial, _)| *serial).filter(|serial| Some(*serial) != present);
         let is_passed =
             |ends: &Offsets| ends.iter().all(|(partition, end)| stable.get(partition) >= Some(end));
@@ -149,21 +159,22 @@ impl Review {
 
         let Roll { serials: Serials { present, retired }, wanted } = &mut *roll.lock();
         retired.retain(|(serial, _)| !settled.contains(serial) || Some(*serial) == *present);
-        let due = Vec::from_iter(retired.iter().filter(|(_, trail)| calls_for_commit(&hanging, trail)));
+        // A recalled producer's commits would also commit what it has aborted.
+        let is_due = |trail| of(&hanging, trail).next().is_some() && aborted_among(&overdue, trail).is_none();
+        let due = Vec::from_iter(retired.iter().filter(|(_, trail)| is_due(trail)));
         *wanted = (self.looks / LOOKS_IN_A_TURN).checked_rem(due.len()).map(|turn| due[turn].0);
         self.looks += 1;
         hold
     }
 }
 
-fn of<'a>(open: &'a [Begun], trail: &Trail) -> impl Iterator<Item = &'a Begun> {
-    open.iter().filter(|begun| begun.producer_id == trail.producer_id)
+fn of<'a>(open: &'a [Begun], trail: &Trail) -> impl Iterator<Item = &'a Begun> + use<'a> {
+    let producer_id = trail.producer_id;
+    open.iter().filter(move |begun| begun.producer_id == producer_id)
 }
 
-/// A recalled producer's commits would also commit what it has aborted, which an operator can end the right way.
-fn calls_for_commit(hanging: &[Begun], trail: &Trail) -> bool {
-    let is_aborted = |begun: &Begun| trail.is_aborted(&begun.topic, begun.partition, begun.offset);
-    of(hanging, trail).next().is_some() && !of(hanging, trail).any(is_aborted)
+fn aborted_among<'a>(open: &'a [Begun], trail: &Trail) -> Option<&'a Begun> {
+    of(open, trail).find(|begun| trail.is_aborted(&begun.topic, begun.partition, begun.offset))
 }
 
 pub fn watch(gate: Arc<Gate>, cluster: Cluster, names: Names) -> impl FnMut(&Threads) -> Duration {
@@ -228,8 +239,13 @@ mod tests {
             producer_id: id.into(),
             committed: Some(vec![(topic.into(), id, end)]),
         };
-        let trails = [until(0, "clean", 5), until(1, "clean", 6), until(2, "status", 6), trail(3).unwrap()];
-        assert_eq!(recalled(&trails), BTreeSet::from([1, 3]));
+        let mut trails = [0, 1, 2, 3, 4].map(|id| until(id, "clean", 5));
+        trails[1].extend(until(1, "clean", 6));
+        trails[2].extend(until(2, "status", 6));
+        trails[3].extend(trail(3).unwrap());
+        trails[4] = until(4, "clean", 6);
+        trails[4].extend(until(4, "status", 1));
+        assert_eq!(recalled(&trails), BTreeSet::from([1, 3, 4]));
     }
 
     #[test]

@@ -64,13 +64,23 @@ impl OpenTransactions {
         let ((topic, partition), open) = overdue.min_by_key(|(_, open)| open.since)?;
         let offset = open.first_offset;
         open.producer = open.producer.or_else(|| producer_at(topic, *partition, offset));
-        let producer = open.producer.map_or("a producer".into(), |id| format!("producer id {id}"));
-        let detail = format!(
-            "{topic}:{partition} cannot be read from offset {offset} on, where {producer} began a transaction \
-             that is still open"
-        );
-        Some(Hold::new(HoldReason::OpenTransaction, detail))
+        Some(hold(topic, *partition, offset, open.producer))
     }
+}
+
+impl Begun {
+    pub fn hold(&self) -> Hold {
+        hold(&self.topic, self.partition, self.offset, Some(self.producer_id))
+    }
+}
+
+fn hold(topic: &str, partition: i32, offset: i64, producer_id: Option<i64>) -> Hold {
+    let producer = producer_id.map_or("a producer".into(), |id| format!("producer id {id}"));
+    let detail = format!(
+        "{topic}:{partition} cannot be read from offset {offset} on, where {producer} began a transaction that is \
+         still open"
+    );
+    Hold::new(HoldReason::OpenTransaction, detail)
 }
 
 #[cfg(test)]

@@ -183,6 +183,9 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
                     follower.await_offset(claims.offsets().end, now.instant);
                 }
                 self.producer.note_commit(written);
+                if self.producer.commits >= RECOVERY_COMMITS {
+                    self.aborts_in_a_row = 0;
+                }
                 let mut trims = Vec::new();
                 let counts = self.stage.committed(written, &mut trims);
                 self.host.committed(counts, trims);
@@ -246,8 +249,7 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
         self.status.aborts += 1;
         self.rhythm.note_end(now.instant);
         self.back_off(cause, now);
-        self.aborts_in_a_row =
-            1 + if self.producer.commits < RECOVERY_COMMITS { self.aborts_in_a_row } else { 0 };
+        self.aborts_in_a_row += 1;
         if let Some(setback) = self.setback.as_mut().filter(|_| self.aborts_in_a_row > LASTING_FAILURES) {
             setback.retry_at += LASTING_PAUSE;
         }

@@ -29,6 +29,17 @@ pub struct Trail {
 }
 
 impl Trail {
+    /// Adds what it has done after a recall.
+    pub fn extend(&mut self, later: Trail) {
+        let both = self.committed.take().zip(later.committed);
+        self.committed = both.map(|(mut ends, later)| {
+            ends.retain(|(topic, partition, _)| {
+                !later.iter().any(|(of, at, _)| (of, at) == (topic, partition))
+            });
+            [ends, later].concat()
+        });
+    }
+
     /// Of a transaction of this producer that begins there.
     pub fn is_aborted(&self, topic: &str, partition: i32, offset: i64) -> bool {
         let covers = |(of, at, end): &(String, i32, i64)| of == topic && *at == partition && offset < *end;
