@@ -7,16 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from support import wire
 from support.checker import CLEAN, Replays, outcome_of
 from support.kafka import Record
 from support.pipeline import Pipeline
-from support.probe import ONGOING, Probe
+from support.probe import Probe
 from support.registry_proxy import RegistryProxy
 
 from ..commands import CORRECT, NEGATIVE, command_line, unresolved, weirgate
 from ..fleet import Fleet
-from ..stage import attempt
 from ..traffic import CUSTOMERS, EARLY, Traffic, deserves, model_for, with_positive_units
 from . import Fault
 
@@ -132,22 +130,19 @@ class DataFaults:
         return not filters or unresolved(self._pipeline, *filters) == []
 
     def _is_killed_in_transaction(self) -> bool:
-        decisions = self._pipeline.own("decisions")
-        leader = self._probe.address(self._probe.partitions()[decisions, 0].leader)
+        def is_open() -> bool:
+            """The command's spacer and self-healing write decisions too, under other ids."""
+            producers = self._probe.ongoing(self._pipeline.own("replay")).values()
+            found = self._probe.open_transactions([self._pipeline.own("decisions")]) if producers else {}
+            return any(transaction.producer in producers for transaction in found)
+
         line = command_line(self._pipeline, *CORRECT)
-
-        def open_ones() -> set[int]:
-            return {found.producer for found in attempt(lambda: wire.open_transactions(leader, decisions, 0, 1)) or []}
-
         with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as command:
             try:
-                self._fleet.wait(lambda: command.poll() is not None or open_ones(), "its transaction", interval=0.02)
+                self._fleet.wait(lambda: command.poll() is not None or is_open(), "its transaction", interval=0.02)
             finally:
                 command.kill()
-        # Self-healing writes decisions too.
-        ongoing = [self._probe.transactions(node, ONGOING) for node in list(self._probe.up)]
-        is_open = any(self._pipeline.own("replay") in name for names in ongoing for name in names)
-        return command.returncode == -9 and is_open
+        return command.returncode == -9 and is_open()
 
     @contextmanager
     def _visiting(self, customer: bytes, model: bytes) -> Iterator[None]:
