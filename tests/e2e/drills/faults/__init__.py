@@ -3,3 +3,5 @@
 from collections.abc import Callable
 
 Fault = Callable[[], None]
+#: Tries at a fault that must hit a moment. A deadline would also count the waits for other faults to pass.
+STRIKES = 60

@@ -15,8 +15,9 @@ from support.registry_proxy import RegistryProxy
 
 from ..commands import CORRECT, NEGATIVE, command_line, unresolved, weirgate
 from ..fleet import Fleet
+from ..stage import attempt
 from ..traffic import CUSTOMERS, EARLY, Traffic, deserves, model_for, with_positive_units
-from . import Fault
+from . import STRIKES, Fault
 
 
 def follow_customers_topic(pipeline: Pipeline) -> None:
@@ -118,7 +119,12 @@ class DataFaults:
     def killed_correction(self) -> None:
         """The command is killed inside its transaction, and run again."""
         self._fleet.await_busy()
-        self._fleet.wait(self._is_killed_in_transaction, "a correction to be killed in its transaction", interval=2)
+        for _ in range(STRIKES):
+            if attempt(self._is_killed_in_transaction):
+                break
+            time.sleep(2)
+        else:
+            raise AssertionError("no correction was caught inside its transaction")
         self._fleet.wait(lambda: "sent:" in weirgate(self._pipeline, *CORRECT).stdout, "its repeat", interval=1)
 
     def is_all_mended(self) -> bool:

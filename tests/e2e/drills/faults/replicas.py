@@ -10,12 +10,11 @@ from pathlib import Path
 
 from support.pipeline import Pipeline
 from support.probe import Probe
-from support.processes import wait_for
 from support.replica import Replica
 
 from ..fleet import Fleet, Member
-from ..stage import PATIENCE, attempt, patiently, require
-from . import Fault
+from ..stage import attempt, patiently, require
+from . import STRIKES, Fault
 
 _PAGE = 4096
 
@@ -155,8 +154,7 @@ class ReplicaFaults:
                     victim.replica.thaw()
             return False
 
-        # Not `Fleet.wait`, which would take a strike that times out for a broker that does not answer.
-        wait_for(has_struck, "a replica inside a transaction", PATIENCE, interval=0)
+        require(any(has_struck() for _ in range(STRIKES)), "no replica was caught inside a transaction")
 
     def _is_in_transaction(self, member: Member) -> bool:
         producers = self._probe.ongoing(member.id_prefix).values()
