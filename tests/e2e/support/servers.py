@@ -110,7 +110,9 @@ class KafkaNode:
 
     def archive_classes(self, listed: Path, archive: Path) -> None:
         """For `-XX:SharedArchiveFile`, from what `-XX:DumpLoadedClassList` has listed."""
-        options = ["-Xshare:dump", f"-XX:SharedClassListFile={listed}", f"-XX:SharedArchiveFile={archive}"]
+        # The broker that lists them is running, so its last line may be cut short.
+        (whole := archive.with_suffix(".list")).write_text(listed.read_text().rpartition("\n")[0] + "\n")
+        options = ["-Xshare:dump", f"-XX:SharedClassListFile={whole}", f"-XX:SharedArchiveFile={archive}"]
         if spawn([*self._java, *options], log := archive.with_suffix(".log")).wait():
             raise RuntimeError(f"Java could not archive its classes:\n{log.read_text()[-3000:]}")
 
