@@ -39,11 +39,11 @@ def require_exact(pipeline, passed):
     assert pipeline.judge(*repeats, *good(50)) == ["duplicate"] * len(repeats) + [CLEAN] * 50
 
 
-def test_a_small_gate_writes_nothing(small):
+def test_a_small_gate_writes_only_the_memos_of_its_producers(small):
     replica = small.start()
     assert small.judge(*good(200)) == [CLEAN] * 200
     assert replica.terminate() == 0
-    assert not (small.folder / "state").exists()
+    assert [file.suffix for file in (small.folder / "state").iterdir()] == [".weirgate-producer"] * 2
 
 
 def test_a_backlog_beyond_the_budget_flows_and_a_restart_reads_only_the_tail(small):
