@@ -85,8 +85,10 @@ impl<'a> Scan<'a> {
             if events.iter().any(|(_, event)| matches!(event, Fetched::Record(_))) {
                 last_progress = Instant::now();
             } else if last_progress.elapsed() > MAX_STALL {
+                let (partition, range) = self.ranges.iter().next().expect("one is left");
                 let stalled = format!(
-                    "{topic} cannot be read to its end: a broker is away or a transaction stays open"
+                    "{topic}:{partition} cannot be read from offset {} on: a broker is away or a transaction stays open",
+                    range.start
                 );
                 return Err(self.cluster.connection().explain(stalled));
             }

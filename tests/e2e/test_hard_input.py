@@ -113,6 +113,22 @@ def test_an_open_transaction_is_named_and_is_no_lag(new_pipeline):
     replica.await_metric("holding", 0, reason="open_transaction")
 
 
+def test_a_start_that_waits_for_a_transaction_on_the_board_names_its_offset(pipeline):
+    replica, board = pipeline.start(), pipeline.own("board")
+    assert replica.terminate() == 0
+    wait_for(lambda: not pipeline.kafka.has_open_transaction(board), "the last marker")
+    (offset,) = pipeline.kafka.end_offsets(board)
+    producer = pipeline.kafka.transactional_producer(pipeline.name)
+    producer.begin_transaction()
+    send(producer, board, [Record(b"{}", b"report")])
+
+    replica.launch()
+    cause = f"{board}:0 cannot be read from offset {offset} on"
+    wait_for(lambda: cause in replica.request("/api/v1/status")[1], "a hold to name the transaction")
+    producer.abort_transaction()
+    replica.await_ready()
+
+
 def test_batches_keep_the_brokers_timestamps_and_lose_their_deleted_and_aborted_records(pipeline):
     topic = f"{pipeline.name}.stamped"
     pipeline.kafka.create(topic, 2, {"message.timestamp.type": "LogAppendTime"})
