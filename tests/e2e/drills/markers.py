@@ -31,6 +31,8 @@ from .traffic import deserves
 _SKEW, _WINDOW = 1, 60
 #: The gate takes up to half of that to name a transaction.
 _UNNAMED_AFTER = 45
+#: Outside the claims, a replica first gets this long with all leaders in place to end the transaction itself.
+_RECALL_PATIENCE = 75
 #: Only a new owner reads these, so an open transaction there holds nobody up until then.
 _UNREAD = {"positions", "books"}
 _CHECKS = {"clean_mismatch", "input_mismatch", "ids_lost"}
@@ -48,6 +50,7 @@ class Operator:
         self._pipeline, self._fleet, self._probe = pipeline, fleet, probe
         self._roles = {topic_of(pipeline, role): role for role in [*ROLES, "decisions", "replay"]}
         self._first_seen: dict[OpenTransaction, float] = {}
+        self._led_since = time.monotonic()
         #: Where it has advanced the horizon to.
         self._horizon = 0
         #: By the role of their topic, the transactions that it has aborted.
@@ -81,14 +84,19 @@ class Operator:
         return all(time.monotonic() - since < 2 for since in self._first_seen.values())
 
     def _look(self) -> None:
-        found, now = self._probe.open_transactions(list(self._roles)), time.monotonic()
+        now = time.monotonic()
+        if not attempt(self._is_all_led):
+            self._led_since = now
+            return
+        found = self._probe.open_transactions(list(self._roles))
         self._first_seen = {transaction: self._first_seen.get(transaction, now) for transaction in found}
         for transaction, (topic, partition) in found.items():
             age = now - self._first_seen[transaction]
-            if age < TRANSACTION_TIMEOUT + 2 or not self._is_all_led() or self._is_coordinated(transaction):
+            if age < TRANSACTION_TIMEOUT + 2 or self._is_coordinated(transaction):
                 continue
-            is_named = self._is_named(topic, partition)
-            if is_named or age > _UNNAMED_AFTER:
+            overdue = age if self._roles[topic] == "claims" else min(age, now - self._led_since) - _RECALL_PATIENCE
+            is_named = overdue > 0 and self._is_named(topic, partition)
+            if is_named or overdue > _UNNAMED_AFTER:
                 self._abort(transaction, topic, partition)
                 (self.named if is_named else self.unnamed)[self._roles[topic]] += 1
                 say(f"aborted {topic}:{partition}:{transaction.first_offset}, {'named' if is_named else 'UNNAMED'}")
@@ -155,6 +163,7 @@ def require_reported(
     figures |= {f"  named in {role}": count for role, count in operator.named.items()}
     figures |= {"hanging transactions that none named": operator.unnamed.total()}
     figures |= {f"  unnamed in {role}": count for role, count in operator.unnamed.items()}
+    figures["recalls"] = sum(log.read_text().count("is used again") for log in pipeline.folder.glob("replica-*.log"))
     figures |= {"periods with harm": len(harmed), "periods that a check withholds": len(checked)}
     figures |= {"periods sealed wrongly": len(sealed_wrongly), "records harmed in silence": silent.total()}
     failures = [
@@ -167,7 +176,7 @@ def require_reported(
     ]
     require(not failures, "\n".join(failures))
     require(dropped, "no broker has dropped a marker")
-    require(any(map(was_sealed, revisions)), "no period has sealed")
+    require(any(map(was_sealed, evidence.punctual)), "no period has sealed whose records all came in time")
 
 
 def _harmed_records(pipeline: Pipeline, evidence: Evidence) -> Iterator[tuple[str, Record]]:

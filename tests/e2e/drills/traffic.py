@@ -159,7 +159,7 @@ class Traffic:
                 self._recent.append((value, key, start))
         if self._late and (number % _ARCHIVED_PERIODS == 0 or not self._archive or self._archive[0][2] == start):
             self._archive += [sent for sent in self._recent[-20:] if sent[2] == start]
-        del self._recent[: -int(2 * self.rate if self._late else _REMEMBERED)]
+        del self._recent[: -int(2 * self.rate if self._period else _REMEMBERED)]
         return self.sent - before
 
     def _visit(self, when: tuple[bytes, bytes], start: int) -> None:
