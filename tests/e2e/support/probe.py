@@ -99,6 +99,11 @@ class Probe:
         found = (entry for node in list(self.up) for entry in self.transactions(node, ONGOING).items())
         return {name: producer for name, producer in found if name.startswith(prefix)}
 
+    def is_writing(self, prefix: str, topic: str) -> bool:
+        """Whether a producer whose transactional id begins so has uncommitted records in the topic."""
+        producers = self.ongoing(prefix).values()
+        return bool(producers) and any(found.producer in producers for found in self.open_transactions([topic]))
+
     def open_transactions(self, topics: list[str]) -> dict[OpenTransaction, tuple[str, int]]:
         """With their partitions. Those whose leader is away are left out."""
         return {

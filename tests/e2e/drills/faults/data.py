@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from support.checker import CLEAN, Replays, outcome_of
 from support.kafka import Record
@@ -136,12 +137,8 @@ class DataFaults:
         return not filters or unresolved(self._pipeline, *filters) == []
 
     def _is_killed_in_transaction(self) -> bool:
-        def is_open() -> bool:
-            """The command's spacer and self-healing write decisions too, under other ids."""
-            producers = self._probe.ongoing(self._pipeline.own("replay")).values()
-            found = self._probe.open_transactions([self._pipeline.own("decisions")]) if producers else {}
-            return any(transaction.producer in producers for transaction in found)
-
+        # The command's spacer and self-healing write decisions too, under other ids.
+        is_open = partial(self._probe.is_writing, self._pipeline.own("replay"), self._pipeline.own("decisions"))
         line = command_line(self._pipeline, *CORRECT)
         with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as command:
             try:

@@ -148,14 +148,10 @@ class ReplicaFaults:
                     victim.replica.freeze()
                     # A commit that is under way ends within this time.
                     time.sleep(0.1)
-                    if attempt(partial(self._is_in_transaction, victim)):
+                    if attempt(partial(self._probe.is_writing, victim.id_prefix, self._pipeline.clean)):
                         strike(victim)
                         return True
                     victim.replica.thaw()
             return False
 
         require(any(has_struck() for _ in range(STRIKES)), "no replica was caught inside a transaction")
-
-    def _is_in_transaction(self, member: Member) -> bool:
-        producers = self._probe.ongoing(member.id_prefix).values()
-        return any(found.producer in producers for found in self._probe.open_transactions([self._pipeline.clean]))
