@@ -29,7 +29,7 @@ def quarantined(record, verdict="quarantine", violations='[{"code":"range"}]'):
         ([FIRST], [quarantined(SECOND)], {"misjudged"}),
         ([FIRST], [quarantined(SECOND, "duplicate", "[]")], {"misjudged"}),
         ([FIRST], [quarantined(SECOND), quarantined(SECOND)], {"misjudged", "twice"}),
-        ([FIRST, SECOND], [quarantined(SECOND)], {"misjudged", "altered"}),
+        ([FIRST, SECOND], [quarantined(SECOND)], {"misjudged", "twice"}),
     ],
 )
 def test_each_kind_of_fault_is_found(clean, quarantine, faults):
@@ -66,6 +66,11 @@ def published(*records):
 )
 def test_each_key_must_keep_its_order_within_an_input_partition(inputs, clean, late):
     assert audit(inputs, clean, [], ordered=True).faults() == ({"out of order": late} if late else {})
+
+
+@pytest.mark.parametrize(("second", "kind"), [(TOMBSTONE, "twice"), (TOMBSTONE._replace(key=b"other"), "altered")])
+def test_a_repeated_tombstone_is_told_from_a_changed_one(second, kind):
+    assert audit([TOMBSTONE], published(TOMBSTONE, second), []).faults() == {kind: ["clean:0:1"]}
 
 
 MENDED = FIRST._replace(value=FIRST.value.replace(b"1200", b"1201"), headers=REPLAYED.headers)

@@ -46,7 +46,7 @@ class Audit:
     lost: list[str] = field(default_factory=list)
     #: Outputs that repeat an input, or an id in the clean topic.
     twice: list[str] = field(default_factory=list)
-    #: Outputs whose key, value, timestamp or headers are those of no input that is still unaccounted for.
+    #: Outputs whose key, value, timestamp or headers are those of no input.
     altered: list[str] = field(default_factory=list)
     #: Inputs with an outcome that they do not deserve.
     misjudged: list[str] = field(default_factory=list)
@@ -220,10 +220,13 @@ def _match_clean(
 ) -> None:
     """Empties `awaited` of what is found."""
     order, untraceable, passed = _Order(), awaited.untraceable(), result.passed
+    # No id in `passed` gives away a repeat of these: what is in quarantine, and clean records that have no id.
+    published = {_content(record) for record in result.quarantined.values()}
     for record in clean:
         result.clean += 1
         content, identity = _content(record), identify(record.value)
         replayed = record.header("weirgate.replay") if record.headers else None
+        is_repeat = identity is not None and identity in passed
         if replays and replayed is not None:
             original = result.quarantined.get(replayed)
             is_known = original is not None and _content(replays.mend(original)) == content
@@ -236,9 +239,11 @@ def _match_clean(
             if has_order and not order.follows(record, place):
                 result.out_of_order.append(record.source)
         else:
-            is_known = False
-        if identity is not None and identity in passed:
+            is_known, is_repeat = False, is_repeat or content in published
+        if is_repeat:
             result.twice.append(record.source)
         elif not is_known:
             result.altered.append(record.source)
+        elif identity is None:
+            published.add(content)
         passed.add(identity)
