@@ -1,10 +1,12 @@
 """The short form of `tests/chaos`: one round, without the faults that are most like others or take longest."""
 
 import random
+from unittest.mock import Mock
 
 import pytest
 
 from drills import chaos
+from drills.faults import MissedError
 
 LEFT_OUT = ["kill", "kill_of_the_ledger", "broker_loss", "claims_leader_loss", "removed_customer", "correction"]
 
@@ -22,3 +24,26 @@ def test_no_fault_loses_repeats_or_misjudges_a_record_or_unbalances_the_books(sh
         print(figures)
     assert figures["records"] > 1000
     assert figures["  verified"] == figures["periods"]
+
+
+def figures_of_strikes(hits, faults):
+    def kill():
+        pass
+
+    def zombie():
+        if not hits.pop(0):
+            raise MissedError
+
+    figures = {}
+    chaos.inflict([[zombie, kill]], chaos.Plan(faults, records=0, rate=1, seed=1), Mock(), Mock(), figures)
+    return figures
+
+
+def test_a_strike_that_misses_is_not_counted_and_the_run_goes_on():
+    figures = figures_of_strikes([False, True], faults=3)
+    assert [figures[name] for name in ("faults", "  kill", "  zombie", "strikes that missed")] == [3, 2, 1, 1]
+
+
+def test_a_run_fails_if_a_kind_of_fault_never_hits():
+    with pytest.raises(AssertionError, match=r"never hit their moment.*zombie"):
+        figures_of_strikes([False, False], faults=2)

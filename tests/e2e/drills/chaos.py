@@ -18,7 +18,7 @@ from support.registry_proxy import RegistryProxy
 from support.services import Services
 
 from . import markers
-from .faults import Fault
+from .faults import Fault, MissedError
 from .faults.brokers import ROLES, BrokerFaults, Brokers, topic_of
 from .faults.data import REPLAYS, DataFaults, follow_customers_topic
 from .faults.replicas import ReplicaFaults
@@ -81,7 +81,7 @@ def run(plan: Plan, shared: Services, folder: Path, figures: Figures) -> None:
         work = background.submit(operator.work) if plan.dropped_markers else None
         try:
             with traffic.flowing():
-                _inflict(lanes, plan, fleet, traffic, figures)
+                inflict(lanes, plan, fleet, traffic, figures)
         finally:
             figures |= {f"no leader for {role}": count for role, count in Counter(around.leaderless).items()}
             figures |= {"records sent": traffic.sent, "restarts for failed liveness": fleet.liveness_restarts}
@@ -123,9 +123,10 @@ def _configure(pipeline: Pipeline, proxy: RegistryProxy, plan: Plan) -> None:
     }
 
 
-def _inflict(lanes: list[list[Fault]], plan: Plan, fleet: Fleet, traffic: Traffic, figures: Figures) -> None:
+def inflict(lanes: list[list[Fault]], plan: Plan, fleet: Fleet, traffic: Traffic, figures: Figures) -> None:
     """A round has each fault once. Its lanes run side by side, so that a replica may die while a broker is away."""
     fired: list[str] = []
+    missed: list[str] = []
     order, began = random.Random(plan.seed), time.monotonic()
     unknown = set(plan.without) - {fault.__name__ for lane in lanes for fault in lane}
     require(not unknown, f"this run has no such faults: {sorted(unknown)}")
@@ -134,9 +135,15 @@ def _inflict(lanes: list[list[Fault]], plan: Plan, fleet: Fleet, traffic: Traffi
     def go_through(faults: list[Fault]) -> None:
         try:
             for fault in faults:
-                started = time.monotonic()
-                fault()
-                fired.append(name := fault.__name__.replace("_", " "))
+                name, started = fault.__name__.replace("_", " "), time.monotonic()
+                try:
+                    fault()
+                except MissedError as error:
+                    # To end here would leave all earlier faults unjudged.
+                    missed.append(name)
+                    say(f"not counted: {error}")
+                    continue
+                fired.append(name)
                 say(f"fault {len(fired)}: {name}, in {time.monotonic() - started:.0f} s; {traffic.sent} records")
         except AbandonedError:
             pass
@@ -157,6 +164,8 @@ def _inflict(lanes: list[list[Fault]], plan: Plan, fleet: Fleet, traffic: Traffi
         finally:
             figures |= {"seconds under load": round(time.monotonic() - began), "faults": len(fired)}
             figures |= {f"  {name}": count for name, count in sorted(Counter(fired).items())}
+            figures["strikes that missed"] = len(missed)
+    require(not (never := set(missed) - set(fired)), f"these faults never hit their moment: {sorted(never)}")
 
 
 def _count_dropped(pipeline: Pipeline, brokers: Brokers, figures: Figures) -> list[str]:

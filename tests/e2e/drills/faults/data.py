@@ -18,7 +18,7 @@ from ..commands import CORRECT, NEGATIVE, command_line, unresolved, weirgate
 from ..fleet import Fleet
 from ..stage import attempt
 from ..traffic import CUSTOMERS, EARLY, Traffic, deserves, model_for, with_positive_units
-from . import STRIKES, Fault
+from . import STRIKES, Fault, MissedError
 
 
 def follow_customers_topic(pipeline: Pipeline) -> None:
@@ -125,7 +125,7 @@ class DataFaults:
                 break
             time.sleep(2)
         else:
-            raise AssertionError("no correction was caught inside its transaction")
+            raise MissedError("no correction was caught inside its transaction")
         self._fleet.wait(lambda: "sent:" in weirgate(self._pipeline, *CORRECT).stdout, "its repeat", interval=1)
 
     def is_all_mended(self) -> bool:

@@ -14,7 +14,7 @@ from support.replica import Replica
 
 from ..fleet import Fleet, Member
 from ..stage import attempt, patiently, require
-from . import STRIKES, Fault
+from . import STRIKES, Fault, MissedError
 
 _PAGE = 4096
 
@@ -154,4 +154,5 @@ class ReplicaFaults:
                     victim.replica.thaw()
             return False
 
-        require(any(has_struck() for _ in range(STRIKES)), "no replica was caught inside a transaction")
+        if not any(has_struck() for _ in range(STRIKES)):
+            raise MissedError("no replica was caught inside a transaction")
