@@ -172,7 +172,7 @@ impl Gate {
 
     /// Its start is held by something other than its own work, and is unlikely to go on by itself.
     pub fn is_blocked(&self) -> bool {
-        let (holds, now) = (self.holds.all(), Time::now());
+        let (holds, now) = (self.holds.own(), Time::now());
         let is_lasting = |holding: &Holding| {
             holding.hold.reason != HoldReason::Restore && now.since(holding.since) > LASTING_HOLD
         };

@@ -11,6 +11,8 @@ use crate::value::{Hold, HoldReason, Time};
 /// Shorter holds, such as the first fetch of a schema, are routine.
 const LOG_AFTER: Duration = Duration::from_secs(2);
 const LOG_AGAIN_AFTER: Duration = Duration::from_secs(60);
+/// The part that stands for whoever reads the gate's topics. The gate itself may go on meanwhile.
+pub const READERS: &str = "readers";
 
 struct LoggedHold {
     holding: Holding,
@@ -61,5 +63,27 @@ impl Holds {
 
     pub fn all(&self) -> Vec<Holding> {
         self.0.lock().values().flat_map(BTreeMap::values).map(|entry| entry.holding.clone()).collect()
+    }
+
+    /// All but those of the [`READERS`].
+    pub fn own(&self) -> Vec<Holding> {
+        let parts = self.0.lock();
+        let own = parts.iter().filter(|(part, _)| *part != READERS);
+        own.flat_map(|(_, holds)| holds.values()).map(|entry| entry.holding.clone()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_holds_up_the_readers_is_shown_but_is_not_the_gates_own() {
+        let holds = Holds::default();
+        holds.set(READERS, [Hold::new(HoldReason::OpenTransaction, "")]);
+        holds.set("gate", [Hold::new(HoldReason::Registry, "")]);
+        let reasons = |held: Vec<Holding>| Vec::from_iter(held.iter().map(|holding| holding.hold.reason));
+        assert_eq!(reasons(holds.all()), [HoldReason::Registry, HoldReason::OpenTransaction]);
+        assert_eq!(reasons(holds.own()), [HoldReason::Registry]);
     }
 }

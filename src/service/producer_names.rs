@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::gate::{Gate, Offsets};
 use super::state_folder::Memo;
 use super::threads::Threads;
-use super::transactions::{Begun, OpenTransactions, PATIENCE};
-use crate::kafka::{Cluster, Point, producer_at};
+use super::transactions::{Begun, OpenTransactions, PATIENCE, ends_and_stable};
+use crate::kafka::{Cluster, producer_at};
 use crate::stored::Stream;
 use crate::value::Hold;
 use crate::worker::{ProducerNames, Renaming, Trail};
@@ -182,22 +182,11 @@ pub fn watch(gate: Arc<Gate>, cluster: Cluster, names: Names) -> impl FnMut(&Thr
     move |_| {
         let producer =
             |topic: &str, partition, offset| producer_at(cluster.connection(), topic, partition, offset);
-        let hold = review.run(&names.roll, Instant::now(), || look(&gate, &cluster), producer);
+        let look = || ends_and_stable(&gate, &cluster, |stream| STREAMS.contains(&stream));
+        let hold = review.run(&names.roll, Instant::now(), look, producer);
         gate.holds.set(&names.stem, hold);
         LOOK_INTERVAL
     }
-}
-
-fn look(gate: &Gate, cluster: &Cluster) -> anyhow::Result<(Offsets, Offsets)> {
-    let (topics, mut partitions) = (gate.topics.get(), Vec::new());
-    for topic in topics.iter().filter(|topic| topic.stream.is_some_and(|stream| STREAMS.contains(&stream))) {
-        partitions.extend((0..cluster.partitions(&topic.name)?).map(|partition| (&*topic.name, partition)));
-    }
-    let ends = |cluster: &Cluster| {
-        let named = partitions.iter().map(|(topic, partition)| (topic.to_string(), *partition));
-        anyhow::Ok(named.zip(cluster.offsets(&partitions, Point::End)?).collect())
-    };
-    Ok((ends(cluster)?, ends(&cluster.committed()?)?))
 }
 
 #[cfg(test)]

@@ -12,7 +12,9 @@ use super::references::Source;
 use super::state_folder::StateDir;
 use super::threads::Threads;
 use super::workers::Crew;
-use super::{admission, board, contracts, manifest, read_back, shadow, topics, upgrade, watcher};
+use super::{
+    admission, board, contracts, manifest, read_back, shadow, topics, transactions, upgrade, watcher,
+};
 use crate::contract::{LoadError, Problems, Versions};
 use crate::ids::Pool;
 use crate::kafka::Cluster;
@@ -135,6 +137,7 @@ impl Start {
         }
         workers.repeat(board::follow(gate.clone(), cluster.clone()));
         workers.repeat(watcher::watch(gate.clone(), cluster.clone()));
+        workers.repeat(transactions::watch_outputs(gate.clone(), cluster.clone()));
         workers.repeat(read_back::serve(gate.clone(), cluster.clone(), self.broker));
         let (instance, schemas, state_dir) =
             (self.instance.clone(), self.schemas.clone(), self.state_dir.clone());

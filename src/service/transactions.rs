@@ -1,13 +1,54 @@
-//! Names the open transactions that keep a gate from reading on.
+//! Names the open transactions that keep a gate, or the readers of its topics, from reading on.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::gate::Offsets;
+use super::gate::{Gate, Offsets};
+use super::holds::READERS;
+use super::threads::Threads;
+use crate::kafka::{Cluster, Point, producer_at};
+use crate::stored::Stream;
 use crate::value::{Hold, HoldReason};
 
 /// Shorter transactions are routine.
 pub const PATIENCE: Duration = Duration::from_secs(10);
+/// Between looks at the gate's topics while none has an open transaction.
+const IDLE_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Watches all that the gate writes. A transaction that hangs there may be of a replica that is gone, and may hold up
+/// only users' readers, so nothing else would name it.
+pub fn watch_outputs(gate: Arc<Gate>, cluster: Cluster) -> impl FnMut(&Threads) -> Duration {
+    let mut open = OpenTransactions::default();
+    move |_| {
+        // A failed look says nothing of the transactions, so a hold stands until one succeeds.
+        let Ok((ends, stable)) = ends_and_stable(&gate, &cluster, |stream| !stream.is_retired()) else {
+            return PATIENCE;
+        };
+        open.note(&ends, &stable, Instant::now());
+        let producer =
+            |topic: &str, partition, offset| producer_at(cluster.connection(), topic, partition, offset);
+        gate.holds.set(READERS, open.hold(Instant::now(), producer));
+        if open.0.is_empty() { IDLE_INTERVAL } else { PATIENCE }
+    }
+}
+
+/// The high watermarks of these streams' partitions, and then their last stable offsets.
+pub fn ends_and_stable(
+    gate: &Gate,
+    cluster: &Cluster,
+    is_wanted: impl Fn(Stream) -> bool,
+) -> anyhow::Result<(Offsets, Offsets)> {
+    let (topics, mut partitions) = (gate.topics.get(), Vec::new());
+    for topic in topics.iter().filter(|topic| topic.stream.is_some_and(&is_wanted)) {
+        partitions.extend((0..cluster.partitions(&topic.name)?).map(|partition| (&*topic.name, partition)));
+    }
+    let ends = |cluster: &Cluster| {
+        let named = partitions.iter().map(|(topic, partition)| (topic.to_string(), *partition));
+        anyhow::Ok(named.zip(cluster.offsets(&partitions, Point::End)?).collect())
+    };
+    Ok((ends(cluster)?, ends(&cluster.committed()?)?))
+}
 
 struct Open {
     first_offset: i64,
@@ -30,10 +71,12 @@ pub struct OpenTransactions(BTreeMap<(String, i32), Open>);
 impl OpenTransactions {
     /// `ends` must have been asked for before `stable`, or new records would look like a transaction.
     pub fn note(&mut self, ends: &Offsets, stable: &Offsets, now: Instant) {
-        self.0.retain(|partition, open| stable.get(partition) == Some(&open.first_offset));
+        let mut before = std::mem::take(&mut self.0);
         for (partition, &first_offset) in stable {
             if ends.get(partition).is_some_and(|end| first_offset < *end) {
-                self.0.entry(partition.clone()).or_insert(Open { first_offset, since: now, producer: None });
+                let known = before.remove(partition).filter(|open| open.first_offset == first_offset);
+                let open = known.unwrap_or(Open { first_offset, since: now, producer: None });
+                self.0.insert(partition.clone(), open);
             }
         }
     }
@@ -105,5 +148,7 @@ mod tests {
             "{detail}"
         );
         assert_eq!(detail_at(52, 61, 61), None);
+        assert_eq!(detail_at(60, 61, 70), None);
+        assert_eq!(detail_at(80, 61, 61), None, "the partition was truncated");
     }
 }

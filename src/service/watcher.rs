@@ -101,6 +101,6 @@ impl Obstacles {
             return Ok(Some(hold));
         }
         let workers = gate.workers.lock().clone();
-        Ok(standstill.hold(&workers, now).filter(|_| !stall::is_explained(&gate.holds.all(), Time::now())))
+        Ok(standstill.hold(&workers, now).filter(|_| !stall::is_explained(&gate.holds.own(), Time::now())))
     }
 }

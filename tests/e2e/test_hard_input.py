@@ -129,6 +129,27 @@ def test_a_start_that_waits_for_a_transaction_on_the_board_names_its_offset(pipe
     replica.await_ready()
 
 
+def test_a_transaction_that_holds_up_only_the_readers_of_an_output_is_named(pipeline):
+    replica, producers = pipeline.start(), {}
+    assert replica.terminate() == 0
+    for topic in (pipeline.quarantine, pipeline.own("status"), pipeline.clean):
+        settings = {"transactional_id": topic, "transaction_timeout_ms": 600_000}
+        producer = producers[f"{topic}:0 cannot be read from offset"] = pipeline.kafka.producer(**settings)
+        producer.init_transactions(60)
+        producer.begin_transaction()
+        send(producer, topic, [Record(b"{}", b"key", partition=0)])
+
+    def named():
+        status = replica.request("/api/v1/status")[1]
+        return next((cause for cause in producers if cause in status), None)
+
+    replica.launch()
+    replica.await_hold("open_transaction")
+    while producers:
+        producers.pop(wait_for(named, f"a hold to name one of {list(producers)}")).abort_transaction()
+    replica.await_metric("holding", 0, reason="open_transaction")
+
+
 def test_batches_keep_the_brokers_timestamps_and_lose_their_deleted_and_aborted_records(pipeline):
     topic = f"{pipeline.name}.stamped"
     pipeline.kafka.create(topic, 2, {"message.timestamp.type": "LogAppendTime"})
