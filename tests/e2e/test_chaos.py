@@ -1,12 +1,14 @@
 """The short form of `tests/chaos`: one round, without the faults that are most like others or take longest."""
 
+import json
 import random
 from unittest.mock import Mock
 
 import pytest
 
-from drills import chaos
+from drills import chaos, markers
 from drills.faults import MissedError
+from support.kafka import Record
 
 LEFT_OUT = ["kill", "kill_of_the_ledger", "broker_loss", "claims_leader_loss", "removed_customer", "correction"]
 
@@ -47,3 +49,23 @@ def test_a_strike_that_misses_is_not_counted_and_the_run_goes_on():
 def test_a_run_fails_if_a_kind_of_fault_never_hits():
     with pytest.raises(AssertionError, match=r"never hit their moment.*zombie"):
         figures_of_strikes([False, False], faults=2)
+
+
+def test_no_replay_is_due_of_what_the_operator_made_too_late_if_its_customer_is_gone():
+    operator = markers.Operator(Mock(), Mock(), Mock())
+    operator.horizon = 60
+
+    def is_due(customer, code):
+        fields = {
+            "customer_id": customer,
+            "occurred_at": "1970-01-01T00:00:30.000000Z",
+            "usage_units": 1,
+            "unit": "token",
+        }
+        value = json.dumps({"event_id": "ev-0000000000000001"} | fields, separators=(",", ":")).encode()
+        headers = [("weirgate.violations", b'[{"code": "%b"}]' % code)]
+        return operator.replays(removed_customers=[b"N001"]).is_due(Record(value, headers=headers))
+
+    assert not is_due("N001", b"too_late")
+    assert is_due("C001", b"too_late")
+    assert is_due("N001", b"unknown_reference")

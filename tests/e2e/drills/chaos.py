@@ -94,7 +94,7 @@ def run(plan: Plan, shared: Services, folder: Path, figures: Figures) -> None:
             operator.finish(ending, data.is_all_mended)
             fleet.close()
             work.result()
-            evidence = ending.examine(figures, replays=operator.replays())
+            evidence = ending.examine(figures, replays=operator.replays(data.removed_customers))
             markers.require_reported(pipeline, evidence, operator, dropped, figures)
         else:
             ending.wait(data.is_all_mended, "corrections and self-healing")

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -33,8 +33,6 @@ _SKEW, _WINDOW = 1, 60
 _UNNAMED_AFTER = 45
 #: Outside the claims, a replica first gets this long with all leaders in place to end the transaction itself.
 _RECALL_PATIENCE = 75
-#: Only a new owner reads these, so an open transaction there holds nobody up until then.
-_UNREAD = {"positions", "books"}
 _CHECKS = {"clean_mismatch", "input_mismatch", "ids_lost"}
 
 
@@ -52,7 +50,7 @@ class Operator:
         self._first_seen: dict[OpenTransaction, float] = {}
         self._led_since = time.monotonic()
         #: Where it has advanced the horizon to.
-        self._horizon = 0
+        self.horizon = 0
         #: By the role of their topic, the transactions that it has aborted.
         self.named: Counter[str] = Counter()
         self.unnamed: Counter[str] = Counter()
@@ -73,12 +71,16 @@ class Operator:
         # Its status follows those of all that was done so far.
         ending.await_present_period()
 
-    def replays(self) -> Replays:
-        def excuses(record: Record) -> bool:
-            is_late = "too_late" in outcome_of(record) and usage_of(record.value or b"")[1] <= self._horizon
-            return is_late or REPLAYS.excuses(record)
+    def replays(self, removed_customers: Container[bytes]) -> Replays:
+        def is_late(record: Record) -> bool:
+            return "too_late" in outcome_of(record) and usage_of(record.value or b"")[1] <= self.horizon
 
-        return replace(REPLAYS, excuses=excuses)
+        def is_due(record: Record) -> bool:
+            # A replay goes by today's reference, so it refuses these, and they are dismissed with the rest.
+            is_refused = is_late(record) and usage_of(record.value or b"")[0] in removed_customers
+            return REPLAYS.is_due(record) and not is_refused
+
+        return replace(REPLAYS, is_due=is_due, excuses=lambda record: is_late(record) or REPLAYS.excuses(record))
 
     def _is_idle(self) -> bool:
         return all(time.monotonic() - since < 2 for since in self._first_seen.values())
@@ -121,7 +123,7 @@ class Operator:
     def _abort(self, transaction: OpenTransaction, topic: str, partition: int) -> None:
         if self._roles[topic] == "claims":
             horizon = transaction.last_timestamp // 1000 + 1 + _SKEW
-            self._horizon = max(self._horizon, horizon)
+            self.horizon = max(self.horizon, horizon)
             to = ("--to", rfc3339(datetime.fromtimestamp(horizon, UTC)))
             if weirgate(self._pipeline, "override", "advance-horizon", *to, *SIGNED).returncode:
                 raise ConnectionError("the horizon is not advanced")
@@ -158,7 +160,6 @@ def require_reported(
         return "sealed" in (standings if start in evidence.punctual else standings[-1:])
 
     sealed_wrongly = {start: faults[:3] for start, faults in wrong.items() if was_sealed(start)}
-    unnamed = {role: count for role, count in operator.unnamed.items() if role not in _UNREAD}
     figures |= {"hanging transactions that a hold named": operator.named.total()}
     figures |= {f"  named in {role}": count for role, count in operator.named.items()}
     figures |= {"hanging transactions that none named": operator.unnamed.total()}
@@ -170,7 +171,7 @@ def require_reported(
         *describe(sealed_wrongly)[:20],
         *evidence.unverified,
         *(f"nothing reports {count} records {what}" for what, count in silent.most_common(20)),
-        *(f"no hold named {count} hanging transactions in {role}" for role, count in unnamed.items()),
+        *(f"no hold named {count} hanging transactions in {role}" for role, count in operator.unnamed.items()),
         *(f"the period at {start} never closed" for start in wrong if start not in revisions),
         *([f"a stall: {evidence.stall}"] if evidence.stall else []),
     ]

@@ -49,6 +49,7 @@ class DataFaults:
         self._new_schema_ids = itertools.count(2_000_000_000)
         self._new_customers = (b"N%03d" % number for number in range(1000))
         self._late_customers: list[bytes] = []
+        self.removed_customers: list[bytes] = []
 
     def lanes(self) -> list[list[Fault]]:
         return [
@@ -97,7 +98,7 @@ class DataFaults:
 
     def removed_customer(self) -> None:
         """Its records pass from the moment that it is written, and none once all replicas know that it is gone."""
-        customer = next(self._new_customers)
+        self.removed_customers.append(customer := next(self._new_customers))
         self._fleet.await_busy()
         self._write(Record(b"{}", customer))
         with self._visiting(customer, b"m-large"):
