@@ -20,7 +20,7 @@ def test_every_client_finds_a_lone_broker_again_after_it_was_fenced(new_pipeline
         replica = pipeline.start(WEIRGATE__LOG__LEVEL="info,weirgate::kafka::bootstrap=debug")
         pipeline.judge(*good(5))
         # It is chance whether the controller fences the waking broker before it hears from it.
-        for _ in range(25):
+        for _ in range(45):
             broker.process.send_signal(signal.SIGSTOP)
             time.sleep(6)
             broker.process.send_signal(signal.SIGCONT)
