@@ -297,6 +297,27 @@ fn a_spent_writer_is_replaced_though_it_is_time_to_rest() {
 }
 
 #[test]
+fn an_id_whose_new_epoch_has_aborted_a_late_write_makes_no_more_claims() {
+    let mut story = Story::new();
+    assert_eq!(story.event(1, START, 5), "clean");
+    let (cluster, now) = (story.world.cluster.clone(), story.now());
+    let name = cluster.borrow().last_names["gate.0"].clone();
+    let epoch = cluster.borrow().broker.producers[&name].epoch;
+    let late = Owned { key: Some(BOOKMARK_KEY.into()), ..Owned::default() };
+    cluster.borrow_mut().broker.produce_in_transaction(&name, CLAIMS, late, now);
+    cluster.borrow_mut().spent.insert((name, epoch));
+    story.wait(Duration::from_millis(300));
+
+    // As that id's second abort, this one would show as committed, and make the record a duplicate of itself.
+    cluster.borrow_mut().refusing = Some(Stream::Clean);
+    story.produce(INPUT, Record::of(value(2, now, 1, "c1").as_bytes()));
+    let mut outcomes = story.wait(Duration::from_millis(300));
+    cluster.borrow_mut().refusing = None;
+    outcomes.extend(story.wait(Duration::from_secs(10)));
+    assert_eq!(outcomes, ["clean"]);
+}
+
+#[test]
 fn stored_formats_are_unchanged() {
     let mut story = Story::new();
     assert_eq!([(1, 5), (2, -1)].map(|(id, units)| story.event(id, START, units)), ["clean", "range"]);

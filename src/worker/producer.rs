@@ -99,7 +99,10 @@ impl<S: Stage, H: Host<S>, C: Clients> Worker<S, H, C> {
         if self.writer.as_ref().is_some_and(|(writer, _)| writer.is_spent()) {
             tracing::info!("a request may still be on its way, so the producer takes a new epoch");
         }
-        self.writer.take_if(|(writer, made_for)| writer.is_spent() || *made_for != batch_bytes);
+        if self.writer.take_if(|(writer, made_for)| writer.is_spent() || *made_for != batch_bytes).is_some() {
+            // The new epoch aborts whatever a late request of the former one has begun.
+            self.producer.may_have_aborted = true;
+        }
         if self.writer.is_none() {
             self.make_writer()?;
             // Until now, a late write of the former epoch could still land.
