@@ -8,6 +8,8 @@ import pytest
 
 from drills import chaos, markers
 from drills.faults import MissedError
+from drills.faults.replicas import ReplicaFaults
+from drills.fleet import Fleet
 from support.kafka import Record
 
 LEFT_OUT = ["kill", "kill_of_the_ledger", "broker_loss", "claims_leader_loss", "removed_customer", "correction"]
@@ -49,6 +51,18 @@ def test_a_strike_that_misses_is_not_counted_and_the_run_goes_on():
 def test_a_run_fails_if_a_kind_of_fault_never_hits():
     with pytest.raises(AssertionError, match=r"never hit their moment.*zombie"):
         figures_of_strikes([False, False], faults=2)
+
+
+def test_a_lost_folder_whose_ids_expire_unread_is_a_miss_and_frees_its_replica(tmp_path):
+    (tmp_path / "gate").mkdir()
+    (tmp_path / "gate/catalog.ids").touch()
+    pipeline, member = Mock(), Mock(is_lent=False, state_dir=tmp_path, metric=Mock(return_value=1))
+    pipeline.name = "gate"
+    fleet = Fleet(pipeline, Mock(), count=0)
+    fleet.busy = lambda: [member]
+    with pytest.raises(MissedError, match="expired unread"):
+        ReplicaFaults(pipeline, fleet, Mock(), seed=1, ids_last=0).lost_state_dir()
+    member.give_back.assert_called_once()
 
 
 def test_no_replay_is_due_of_what_the_operator_made_too_late_if_its_customer_is_gone():

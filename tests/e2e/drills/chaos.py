@@ -1,6 +1,7 @@
 """Faults under load on three brokers and three replicas, judged by a checker that shares no code with the gate."""
 
 import argparse
+import math
 import random
 import time
 from collections import Counter
@@ -75,7 +76,8 @@ def run(plan: Plan, shared: Services, folder: Path, figures: Figures) -> None:
 
         data = DataFaults(pipeline, fleet, brokers.probe, proxy, traffic)
         around = BrokerFaults(pipeline, fleet, brokers, list(plan.leaderless), plan.seed)
-        lanes = [*ReplicaFaults(pipeline, fleet, brokers.probe, plan.seed).lanes(), *data.lanes()]
+        ids_last = markers.WINDOW if plan.dropped_markers else math.inf
+        lanes = [*ReplicaFaults(pipeline, fleet, brokers.probe, plan.seed, ids_last).lanes(), *data.lanes()]
         lanes.append([around.leaderless_partition] * _LEADERLESS_IN_A_ROUND if plan.dropped_markers else around.lane())
         operator = markers.Operator(pipeline, fleet, brokers.probe)
         work = background.submit(operator.work) if plan.dropped_markers else None

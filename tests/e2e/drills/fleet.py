@@ -13,6 +13,7 @@ from support.pipeline import Pipeline
 from support.probe import Probe
 from support.replica import metric_in
 
+from .faults import MissedError
 from .stage import patiently, require
 
 T = TypeVar("T")
@@ -143,7 +144,11 @@ class Fleet:
                 return member
 
         member = self.wait(take, "a replica that publishes")
-        yield member
+        try:
+            yield member
+        except MissedError:
+            member.give_back()
+            raise
         member.give_back()
 
     @contextmanager

@@ -28,7 +28,7 @@ from .stage import Figures, attempt, require, say
 from .traffic import deserves
 
 #: In seconds. A failed check withholds the periods up to that far ahead, and `ids_lost` those of one window.
-_SKEW, _WINDOW = 1, 60
+_SKEW, WINDOW = 1, 60
 #: The gate takes up to half of that to name a transaction.
 _UNNAMED_AFTER = 45
 #: Outside the claims, a replica first gets this long with all leaders in place to end the transaction itself.
@@ -38,7 +38,7 @@ _CHECKS = {"clean_mismatch", "input_mismatch", "ids_lost"}
 
 def limit_withholding(pipeline: Pipeline) -> None:
     """Or the first harm would withhold the rest of the run, and no seal could be wrong."""
-    pipeline.contract.options.update(maxFutureSkew=f"{_SKEW}s", dedupeWindow=f"{_WINDOW}s")
+    pipeline.contract.options.update(maxFutureSkew=f"{_SKEW}s", dedupeWindow=f"{WINDOW}s")
 
 
 class Operator:
@@ -150,7 +150,7 @@ def require_reported(
         if record.value and (is_missing or (record.topic == pipeline.clean and kind != "out of order")):
             wrong.setdefault(start, []).append(f"{record.source} is {kind}")
         # The gate withholds what was open when it read the record, which is later if the producer was held up.
-        reach = 1 if sent in evidence.punctual else _WINDOW
+        reach = 1 if sent in evidence.punctual else WINDOW
         is_named = record.topic != pipeline.clean and operator.named["quarantine"]
         if checked.isdisjoint({start, *range(sent, sent + reach)}) and not is_named:
             silent[f"{kind} ({record.topic.rpartition('.')[2]}) in the period at {start}"] += 1

@@ -26,8 +26,10 @@ def stop(replica: Replica) -> None:
 
 
 class ReplicaFaults:
-    def __init__(self, pipeline: Pipeline, fleet: Fleet, probe: Probe, seed: int) -> None:
+    def __init__(self, pipeline: Pipeline, fleet: Fleet, probe: Probe, seed: int, ids_last: float) -> None:
+        """The ids on disk expire after `ids_last` seconds."""
         self._pipeline, self._kafka, self._fleet, self._probe = pipeline, pipeline.kafka, fleet, probe
+        self._ids_last = ids_last
         self._random = random.Random(seed)
 
     def lanes(self) -> list[list[Fault]]:
@@ -112,8 +114,13 @@ class ReplicaFaults:
             opened.truncate(file.stat().st_size // 2)
 
     def _await_rebuild(self, member: Member, before: float) -> None:
-        rebuilds = partial(member.metric, "dedupe_rebuilds_total", since=time.time())
-        self._fleet.wait(lambda: rebuilds() > before, "the replica to give up its folder")
+        """A replica notices only when it reads a file, and may have no cause to before its ids expire."""
+        struck = time.time()
+        rebuilds = partial(member.metric, "dedupe_rebuilds_total", since=struck)
+        expired = struck + self._ids_last
+        self._fleet.wait(lambda: rebuilds() > before or time.time() > expired, "the replica to give up its folder")
+        if not rebuilds() > before:
+            raise MissedError("the ids on disk have expired unread")
 
     def _reset(self, group: str, topic: str) -> None:
         """Some partitions go back to the beginning, and the others skip what is unread."""
