@@ -65,6 +65,19 @@ def test_a_lost_folder_whose_ids_expire_unread_is_a_miss_and_frees_its_replica(t
     member.give_back.assert_called_once()
 
 
+def test_a_replica_that_leaves_stays_lent_until_its_successor_is_a_member(tmp_path):
+    victim = Mock(is_lent=False, state_dir=tmp_path, **{"replica.terminate.return_value": 0, "replica.log": str})
+    fleet, lent_meanwhile = Fleet(Mock(), Mock(**{"members.return_value": []}), count=0), []
+
+    def add():
+        lent_meanwhile.extend(member for member in fleet.members if member.is_lent)
+        return Mock(metric=Mock(return_value=1))
+
+    fleet.members, fleet.busy, fleet.add = [victim], lambda: [victim], add
+    ReplicaFaults(Mock(), fleet, Mock(), seed=1, ids_last=0).leave_and_join()
+    assert (lent_meanwhile, fleet.members) == ([victim], [])
+
+
 def test_no_replay_is_due_of_what_the_operator_made_too_late_if_its_customer_is_gone():
     operator = markers.Operator(Mock(), Mock(), Mock())
     operator.horizon = 60

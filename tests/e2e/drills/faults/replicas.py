@@ -62,8 +62,9 @@ class ReplicaFaults:
         with fleet.lent() as victim:
             stop(victim.replica)
             fleet.wait(lambda: victim not in fleet.in_group(), "the replica to leave its group")
-            fleet.remove(victim)
+            # In this order, or a fault for all replicas could begin in between and miss the new one.
             newcomer = fleet.add()
+            fleet.remove(victim)
         fleet.wait(lambda: newcomer.metric("assigned_partitions", stage="gate") > 0, "the new replica to get work")
 
     def reset_group_offsets(self) -> None:
