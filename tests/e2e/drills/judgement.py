@@ -1,10 +1,12 @@
 """How a drill under load ends: every record is accounted for, and every period agrees with the clean topic."""
 
+import gc
 import itertools
 import json
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from support.checker import DUPLICATE, Audit, Replays, audit, is_replay, outcome_of
@@ -91,7 +93,7 @@ class Ending:
         pipeline.close()
         say("accounting for every record, and verifying the sealed periods")
         began, revisions, books = time.monotonic(), self._revisions(), Books(PERIOD)
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1) as pool, _without_collector():
             verified = pool.submit(_verify, pipeline, revisions)
             topics = read(pipeline.input), books.summing(read(pipeline.clean)), read(pipeline.quarantine)
             result = audit(*topics, deserves=deserves, ordered=ordered, replays=replays)
@@ -119,6 +121,16 @@ class Ending:
 
     def _revisions(self) -> dict[int, list[Status]]:
         return closed_revisions(self._pipeline.kafka.read(self._pipeline.own("status")))
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Python would search millions of ids for cycles again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _verify(pipeline: Pipeline, revisions: Mapping[int, list[Status]]) -> tuple[int, list[str]]:
