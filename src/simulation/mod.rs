@@ -81,6 +81,11 @@ fn simulate_all(seeds: Range<u64>) -> (Seen, Vec<String>) {
 }
 
 #[test]
+fn a_schedule_that_ends_in_a_long_rebuild_has_time_to_close_its_periods() {
+    assert!(simulate(5_095_900, None).unwrap().contains_key("rebuilt"));
+}
+
+#[test]
 fn the_promises_hold_under_every_schedule() {
     if let Ok(seed) = std::env::var("WEIRGATE_SEED") {
         return println!("{:#?}", simulate(seed.parse().unwrap(), None).unwrap());

@@ -1,6 +1,6 @@
 //! One schedule: replicas, producers, time, and the faults that befall them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -37,6 +37,8 @@ pub struct Surroundings {
     references: References,
     /// An index into [`RULEBOOKS`].
     rulebook: usize,
+    /// When a gate last held for a restore.
+    restoring_at: Cell<Option<Time>>,
 }
 
 pub struct ModelHost {
@@ -87,6 +89,9 @@ impl Host<GateStage<FixedSchemas>> for ModelHost {
         stage.set_references(around.references.clone());
         let (cluster, memory) = (&mut *self.cluster.borrow_mut(), stage.memory());
         let is_held = |reason| status.holds.iter().any(|hold| hold.reason == reason);
+        if is_held(HoldReason::Restore) {
+            around.restoring_at.set(Some(cluster.now));
+        }
         for (what, is_so) in [
             ("record waited", is_held(HoldReason::ReferenceGrace)),
             ("held for the disk", is_held(HoldReason::Disk)),
@@ -282,7 +287,12 @@ impl World {
             self.turn(millis);
         }
         self.cluster.borrow_mut().has_faults = false;
-        for _ in 0..60 {
+        for turn in 0..200 {
+            // The model's disk is slow, so rebuilding the ids can take most of the usual 60 turns.
+            let (now, restoring_at) = (self.cluster.borrow().now, self.around.borrow().restoring_at.get());
+            if turn >= 60 && restoring_at.is_none_or(|at| now.since(at) > Duration::from_secs(30)) {
+                break;
+            }
             self.turn(1500);
         }
         let Cluster { broker, seen, .. } = &mut *self.cluster.borrow_mut();
